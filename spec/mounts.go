@@ -1,0 +1,69 @@
+package spec
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// maskedPaths read as empty: they describe the host or its other tenants.
+var maskedPaths = []string{
+	"/proc/acpi",
+	"/proc/asound",
+	"/proc/interrupts",
+	"/proc/kallsyms",
+	"/proc/kcore",
+	"/proc/key-users",
+	"/proc/keys",
+	"/proc/latency_stats",
+	"/proc/sched_debug",
+	"/proc/scsi",
+	"/proc/timer_list",
+	"/proc/timer_stats",
+	"/sys/devices/virtual/dmi",
+	"/sys/devices/virtual/powercap",
+	"/sys/firmware",
+}
+
+var readonlyPaths = []string{
+	"/proc/bus",
+	"/proc/fs",
+	"/proc/irq",
+	"/proc/sys",
+	"/proc/sysrq-trigger",
+}
+
+func (s Sandbox) mounts() []specs.Mount {
+	work, tmp, shm := s.Limits.tmpfsSizes()
+	mounts := []specs.Mount{
+		kernelFS("/proc", "proc", "nodev"),
+		// /dev belongs to the sandbox's root, so the workload cannot add to it.
+		kernelFS("/dev", "tmpfs", "mode=755", "size=64k", "nr_inodes=64"),
+		kernelFS("/dev/pts", "devpts", "newinstance", "ptmxmode=0666", "mode=0620", "max=64"),
+		kernelFS("/sys", "sysfs", "nodev", "ro"),
+		// Language runtimes size their heaps and thread pools from this.
+		kernelFS("/sys/fs/cgroup", "cgroup", "nodev", "ro"),
+		tmpfs(WorkDir, work, "mode=755", fmt.Sprint("uid=", s.User.UID), fmt.Sprint("gid=", s.User.GID)),
+		tmpfs("/tmp", tmp, "mode=1777"),
+		tmpfs("/dev/shm", shm, "mode=1777"),
+	}
+	for _, view := range viewPaths {
+		mounts = append(mounts, specs.Mount{
+			Destination: view,
+			Type:        "bind",
+			Source:      path.Join(s.Views, path.Base(view)),
+			Options:     []string{"bind", "ro", "nosuid", "nodev", "noexec"},
+		})
+	}
+	return mounts
+}
+
+func kernelFS(dest, fstype string, options ...string) specs.Mount {
+	return specs.Mount{Destination: dest, Type: fstype, Source: fstype, Options: append(options, "nosuid", "noexec")}
+}
+
+func tmpfs(dest string, size tmpfsSize, options ...string) specs.Mount {
+	options = append(options, "nosuid", "nodev", fmt.Sprintf("size=%dm", size.mb), fmt.Sprint("nr_inodes=", size.inodes))
+	return specs.Mount{Destination: dest, Type: "tmpfs", Source: "tmpfs", Options: options}
+}

@@ -1,0 +1,82 @@
+package spec
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// withdrawn are the calls that Moby's profile allows and ours does not, or
+// only as in conditional. For a process without capabilities that profile
+// already refuses new namespaces, mounts, io_uring, bpf, perf, keyrings and
+// userfaultfd.
+var withdrawn = []string{
+	"socket", "socketpair", "socketcall", "prlimit64",
+	"fanotify_mark", "name_to_handle_at", "modify_ldt", "remap_file_pages",
+	"memfd_secret", // pins memory
+	"vmsplice",     // has been the way in for several page cache exploits
+}
+
+// conditional has one rule for each permitted use: runtimes join the
+// conditions of a rule with AND only while they test different arguments.
+var conditional = []specs.LinuxSyscall{
+	allow("socket", equal(0, unix.AF_UNIX)),
+	allow("socket", equal(0, unix.AF_NETLINK), equal(2, unix.NETLINK_ROUTE)),
+	allow("socketpair", equal(0, unix.AF_UNIX)),
+	// A process may read anyone's limits but set only its own. Otherwise it
+	// could starve the guest, which has the same uid.
+	allow("prlimit64", equal(0, 0)),
+	allow("prlimit64", equal(2, 0)),
+	// The personality in which debuggers start a program.
+	allow("personality", equal(0, addrNoRandomize)),
+}
+
+const addrNoRandomize = 0x0040000
+
+// inetSockets allows TCP, UDP and ping, and so keeps the workload from loading
+// the modules of SCTP, DCCP, MPTCP and the like.
+func inetSockets() []specs.LinuxSyscall {
+	const typeMask = 0xf // leaves out SOCK_CLOEXEC and SOCK_NONBLOCK
+	var rules []specs.LinuxSyscall
+	for _, family := range []uint64{unix.AF_INET, unix.AF_INET6} {
+		for _, protocol := range []uint64{unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6} {
+			rules = append(rules, allow("socket", equal(0, family), equal(2, protocol)))
+		}
+		for _, kind := range []uint64{unix.SOCK_STREAM, unix.SOCK_DGRAM} {
+			ofKind := specs.LinuxSeccompArg{Index: 1, Op: specs.OpMaskedEqual, Value: typeMask, ValueTwo: kind}
+			rules = append(rules, allow("socket", equal(0, family), ofKind, equal(2, 0)))
+		}
+	}
+	return rules
+}
+
+// seccompFilter is an allow-list; other calls fail with EPERM. Callers share
+// the result and must not change it.
+var seccompFilter = sync.OnceValues(func() (*specs.LinuxSeccomp, error) {
+	filter, err := seccomp.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	if err != nil {
+		return nil, err
+	}
+	filter.Architectures = nil // the native ABI only
+
+	var rules []specs.LinuxSyscall
+	for _, rule := range filter.Syscalls {
+		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return slices.Contains(withdrawn, name) })
+		if len(rule.Names) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	filter.Syscalls = slices.Concat(rules, conditional, inetSockets())
+	return filter, nil
+})
+
+func allow(name string, conditions ...specs.LinuxSeccompArg) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: conditions}
+}
+
+func equal(arg uint, value uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: arg, Op: specs.OpEqualTo, Value: value}
+}

@@ -1,0 +1,129 @@
+// Package spec turns limits and policy into the OCI spec of a sandbox. It is
+// pure, and the same for every runtime: the security posture reads from here.
+package spec
+
+import (
+	"fmt"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Places and names that are the same in every sandbox.
+const (
+	WorkDir   = "/work"
+	GuestPath = "/.loombox/guest"
+	Hostname  = "sandbox"
+)
+
+// ManagedLabel, with the value "1", marks the containers that a sweep may remove.
+const ManagedLabel = "loomcycle.managed"
+
+// PidsHeadroom is how far the cgroup's limit lies above the workload's
+// RLIMIT_NPROC. It keeps a full process table from stopping the guest, which
+// must start threads and the next command.
+const PidsHeadroom = 96
+
+// HostIDs is the number of host uids, and gids, that a sandbox takes: one for
+// its root, which owns the image and never runs, and one for its user.
+const HostIDs = 2
+
+// Host is what the spec must know of the machine.
+type Host struct {
+	// SwapAccounting is whether cgroups can limit swap.
+	SwapAccounting bool
+	// OpenFiles is the supervisor's hard limit, which it may be unable to exceed.
+	OpenFiles uint64
+}
+
+// Sandbox describes one sandbox.
+type Sandbox struct {
+	User   User
+	Limits Limits
+	Host   Host
+	// HostID is the first of its HostIDs.
+	HostID uint32
+	// Rootfs is the folder of the mounted image.
+	Rootfs string
+	// Views is the folder that holds the files of Limits.Views.
+	Views string
+	// Cgroup is the path of its cgroup.
+	Cgroup string
+}
+
+// IDMappings returns the uid and gid mappings of the sandbox's user namespace.
+func (s Sandbox) IDMappings() (uids, gids []specs.LinuxIDMapping) {
+	mapping := func(id uint32) []specs.LinuxIDMapping {
+		return []specs.LinuxIDMapping{
+			{ContainerID: 0, HostID: s.HostID, Size: 1},
+			{ContainerID: id, HostID: s.HostID + 1, Size: 1},
+		}
+	}
+	return mapping(s.User.UID), mapping(s.User.GID)
+}
+
+// OCI returns the sandbox's runtime spec.
+func (s Sandbox) OCI() (*specs.Spec, error) {
+	filter, err := seccompFilter()
+	if err != nil {
+		return nil, fmt.Errorf("build the seccomp filter: %w", err)
+	}
+	uids, gids := s.IDMappings()
+	return &specs.Spec{
+		Version:     specs.Version,
+		Hostname:    Hostname,
+		Annotations: map[string]string{ManagedLabel: "1"},
+		Root:        &specs.Root{Path: s.Rootfs, Readonly: true},
+		Mounts:      s.mounts(),
+		Process: &specs.Process{
+			Args:            []string{GuestPath},
+			Env:             []string{"GOMAXPROCS=1"}, // the guest's alone; commands get Env
+			Cwd:             "/",
+			User:            specs.User{UID: s.User.UID, GID: s.User.GID},
+			Capabilities:    &specs.LinuxCapabilities{},
+			NoNewPrivileges: true,
+			Rlimits:         s.rlimits(),
+		},
+		Linux: &specs.Linux{
+			Namespaces: []specs.LinuxNamespace{
+				{Type: specs.UserNamespace},
+				{Type: specs.PIDNamespace},
+				{Type: specs.MountNamespace},
+				{Type: specs.NetworkNamespace}, // empty but for loopback
+				{Type: specs.IPCNamespace},
+				{Type: specs.UTSNamespace},
+				{Type: specs.CgroupNamespace},
+			},
+			UIDMappings:       uids,
+			GIDMappings:       gids,
+			Seccomp:           filter,
+			MaskedPaths:       maskedPaths,
+			ReadonlyPaths:     readonlyPaths,
+			RootfsPropagation: "rprivate",
+			CgroupsPath:       s.Cgroup,
+			Resources:         s.resources(),
+		},
+	}, nil
+}
+
+func (s Sandbox) resources() *specs.LinuxResources {
+	const period = 100_000 // µs
+	memory := &specs.LinuxMemory{Limit: new(int64(s.Limits.MemMB) * mb)}
+	if s.Host.SwapAccounting {
+		memory.Swap = memory.Limit // counts memory and swap together, so: no swap
+	}
+	return &specs.LinuxResources{
+		Memory:  memory,
+		CPU:     &specs.LinuxCPU{Period: new(uint64(period)), Quota: new(int64(s.Limits.CPU*period + 0.5))},
+		Pids:    &specs.LinuxPids{Limit: new(int64(s.Limits.Pids + PidsHeadroom))},
+		Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, // runtimes add null, zero, random and ttys
+	}
+}
+
+func (s Sandbox) rlimits() []specs.POSIXRlimit {
+	files := min(s.Host.OpenFiles, 65536)
+	return []specs.POSIXRlimit{
+		{Type: "RLIMIT_NOFILE", Soft: files, Hard: files},
+		// A core file would fill /work.
+		{Type: "RLIMIT_CORE"},
+	}
+}
