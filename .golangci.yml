@@ -1,0 +1,76 @@
+version: "2"
+
+run:
+  build-tags: [integration, seccomp, exclude_graphdriver_btrfs, containers_image_openpgp]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocheckcompilerdirectives
+    - gocritic
+    - godox
+    - intrange
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    # Which of the project's folders each one may import.
+    depguard:
+      rules:
+        spec:
+          list-mode: lax
+          files: ["${base-path}/spec/**"]
+          allow: [loombox/spec]
+          deny:
+            - { pkg: loombox/, desc: spec imports no other folder }
+        rootfs:
+          list-mode: lax
+          files: ["${base-path}/rootfs/**"]
+          allow: [loombox/rootfs, loombox/spec]
+          deny:
+            - { pkg: loombox/, desc: rootfs may import spec only }
+        supervisor:
+          list-mode: lax
+          files: ["${base-path}/supervisor/**"]
+          allow: [loombox/supervisor, loombox/rootfs, loombox/spec]
+          deny:
+            - { pkg: loombox/, desc: supervisor may import rootfs and spec only }
+            - { pkg: github.com/mark3labs/mcp-go, desc: supervisor knows nothing of MCP }
+            - { pkg: github.com/go-chi/chi, desc: supervisor knows nothing of HTTP }
+        mcp:
+          list-mode: lax
+          files: ["${base-path}/mcp/**"]
+          allow: [loombox/mcp, loombox/supervisor, loombox/spec]
+          deny:
+            - { pkg: loombox/, desc: mcp may import supervisor and spec only }
+            - { pkg: github.com/opencontainers/, desc: mcp knows nothing of containers }
+            - { pkg: go.podman.io/, desc: mcp knows nothing of containers }
+    misspell:
+      ignore-rules: [cancelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    # Errors from Close, from removing temporary files and from printing.
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [loombox]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
