@@ -1,0 +1,70 @@
+#!/bin/sh
+# Installs what is missing for the given jobs, and does nothing if nothing is.
+# Usage: deps.sh build|run|toolbox|test...
+set -eu
+
+debian='' fedora='' arch=''
+
+# missing DEBIAN FEDORA ARCH notes one package under each family's name for it.
+missing() {
+	debian="$debian $1" fedora="$fedora $2" arch="$arch $3"
+}
+
+have() {
+	command -v "$1" >/dev/null
+}
+
+have_static_busybox() {
+	have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1
+}
+
+for job; do
+	case $job in
+	build)
+		echo '#include <stdlib.h>' | ${CC:-gcc} -E - >/dev/null 2>&1 || missing 'gcc libc6-dev' 'gcc glibc-devel' gcc
+		have pkg-config || missing pkg-config pkgconf-pkg-config pkgconf
+		pkg-config --exists libseccomp 2>/dev/null || missing libseccomp-dev libseccomp-devel libseccomp
+		;;
+	run)
+		have curl || missing curl curl curl
+		;;
+	toolbox)
+		have mmdebstrap || missing mmdebstrap 'mmdebstrap apt' 'mmdebstrap apt'
+		test -e /usr/share/keyrings/debian-archive-keyring.gpg || missing debian-archive-keyring debian-keyring debian-archive-keyring
+		;;
+	test)
+		have_static_busybox || missing busybox-static busybox busybox
+		;;
+	*)
+		echo "deps.sh: unknown job '$job': use build, run, toolbox or test" >&2
+		exit 2
+		;;
+	esac
+done
+[ -n "$debian" ] || exit 0
+
+if ! [ -e /etc/debian_version ]; then
+	cat >&2 <<-END
+		Some packages are missing. Install them, or your distribution's equivalents, and try again.
+		  Debian, Ubuntu:$debian
+		  Fedora:$fedora
+		  Arch:$arch
+	END
+	case $debian in *mmdebstrap*)
+		echo 'If mmdebstrap is not packaged for your system, make run also works with SANDBOX_IMAGE set to a rootfs tar.' >&2
+		;;
+	esac
+	exit 1
+fi
+
+[ "$(id -u)" = 0 ] && sudo='' || sudo=${SUDO:-sudo}
+if [ -n "$sudo" ] && ! have "${sudo%% *}"; then
+	echo "Some packages are missing, and so is $sudo. As root, run: apt-get install$debian" >&2
+	exit 1
+fi
+
+echo "Installing:$debian"
+# One unreachable third-party source fails the update, yet need not stop the install.
+$sudo apt-get -qq update || echo 'apt-get update failed; trying with the package lists as they are' >&2
+# shellcheck disable=SC2086 # a list of words
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -y -o DPkg::Lock::Timeout=120 install --no-install-recommends $debian

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Serves bin/loombox from the checkout with a stored token, and says how to connect once it is ready.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cache=$PWD/.cache
+
+# prepare runs as the user, so that the files in .cache stay the user's.
+prepare() {
+	umask 077
+	mkdir -p "$cache"
+	export SANDBOX_LISTEN_ADDR=${SANDBOX_LISTEN_ADDR:-127.0.0.1:9000}
+	if [[ -z ${SANDBOX_AUTH_TOKEN:-} && -z ${SANDBOX_AUTH_TOKEN_FILE:-} ]]; then
+		export SANDBOX_AUTH_TOKEN_FILE=$cache/token
+		[[ -s $cache/token ]] || od -An -v -N32 -tx1 /dev/urandom | tr -d ' \n' >"$cache/token"
+	fi
+	# Files carry the secrets: arguments show in the process list, and sudo logs the variables it keeps.
+	local token
+	token=${SANDBOX_AUTH_TOKEN:-$(tr -d '\r\n' <"$SANDBOX_AUTH_TOKEN_FILE")}
+	printf 'Authorization: Bearer %s\n' "$token" >"$cache/auth-header"
+	for name in "${!SANDBOX_@}" http_proxy https_proxy no_proxy; do
+		[[ -z ${!name+set} ]] || printf 'export %s=%q\n' "$name" "${!name}"
+	done >"$cache/run.env"
+}
+
+# announce waits until the server, which is process $$, is ready or gone.
+announce() {
+	local host=${SANDBOX_LISTEN_ADDR%:*} port=${SANDBOX_LISTEN_ADDR##*:} url bearer
+	case $host in '' | 0.0.0.0 | '[::]') host=127.0.0.1 ;; esac
+	url=http://$host:$port
+	while sleep 0.5; do
+		kill -0 $$ 2>/dev/null || return 0
+		curl -gfs -m 2 --noproxy '*' -o /dev/null "$url/readyz" && break
+	done
+	bearer=$(sed 's/^Authorization: //; s/[\\"]/\\&/g' "$cache/auth-header")
+	cat <<END
+
+loombox is ready. Give this to your MCP client:
+
+{
+  "mcpServers": {
+    "loombox": {
+      "type": "http",
+      "url": "$url/mcp",
+      "headers": { "Authorization": "$bearer" }
+    }
+  }
+}
+
+Or open a sandbox from another terminal:
+
+curl -sS --noproxy '*' $(printf %q "$url/mcp") \\
+  -H @$(printf %q "$cache/auth-header") \\
+  -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' \\
+  -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sandbox_open","arguments":{}}}'
+
+Ctrl-C closes every sandbox and stops the server.
+
+END
+}
+
+if [[ ${1:-} != --prepared ]]; then
+	(prepare)
+	((EUID == 0)) || exec ${SUDO:-sudo} "$PWD/deploy/run.sh" --prepared
+fi
+# shellcheck source=/dev/null
+source "$cache/run.env"
+rm "$cache/run.env"
+(announce &)
+exec bin/loombox serve
