@@ -1,0 +1,189 @@
+// Package args maps a tool's arguments onto a struct, and derives JSON schemas
+// from the same struct so that the two cannot drift apart.
+//
+// A field is described by its tags:
+//
+//	json:"name"            required; a string must not be empty
+//	json:"name,omitempty"  optional; a pointer tells absent from zero
+//	doc:"text"             the description that a model reads
+//	enum:"a,b"             the permitted values
+//	max:"128"              the longest string, in bytes
+//	empty:"ok"             a required string that may be empty
+//
+// Decoding takes values as models type them: "30" or 30.0 for 30, null for
+// absent, "UTF-8" for utf8. Numbers are never negative.
+package args
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxInteger is the largest integer that JSON carries exactly. Larger ones are
+// lowered to it: every ceiling is far below.
+const maxInteger = 1 << 53
+
+type field struct {
+	index    int
+	name     string
+	doc      string
+	required bool
+	emptyOK  bool
+	enum     []string
+	maxBytes int
+}
+
+func fieldsOf(t reflect.Type) []field {
+	fields := make([]field, t.NumField())
+	for i := range fields {
+		tag := t.Field(i).Tag
+		name, option, _ := strings.Cut(tag.Get("json"), ",")
+		f := field{index: i, name: name, doc: tag.Get("doc"), required: option == "", emptyOK: tag.Get("empty") == "ok"}
+		if enum := tag.Get("enum"); enum != "" {
+			f.enum = strings.Split(enum, ",")
+		}
+		if limit := tag.Get("max"); limit != "" {
+			var err error
+			if f.maxBytes, err = strconv.Atoi(limit); err != nil {
+				panic(fmt.Sprintf("args: %s.%s: %v", t, name, err))
+			}
+		}
+		fields[i] = f
+	}
+	return fields
+}
+
+// A Decoder fills in structs of type T, whose fields are strings, integers and
+// floats, or pointers to them.
+type Decoder[T any] struct{ fields []field }
+
+// NewDecoder reads T's tags once.
+func NewDecoder[T any]() Decoder[T] {
+	return Decoder[T]{fieldsOf(reflect.TypeFor[T]())}
+}
+
+// Decode converts arguments, as encoding/json parsed them. Its errors are
+// written for the caller of the tool.
+func (d Decoder[T]) Decode(arguments any) (T, error) {
+	var out T
+	given, ok := arguments.(map[string]any)
+	if !ok && arguments != nil {
+		return out, fmt.Errorf("arguments must be a JSON object, not %s", describe(arguments))
+	}
+	if err := d.refuseUnknown(given); err != nil {
+		return out, err
+	}
+	target := reflect.ValueOf(&out).Elem()
+	for _, f := range d.fields {
+		if err := f.set(target.Field(f.index), given[f.name]); err != nil {
+			return out, fmt.Errorf("argument %q %w", f.name, err)
+		}
+	}
+	return out, nil
+}
+
+func (d Decoder[T]) refuseUnknown(given map[string]any) error {
+	var unknown []string
+	for name := range given {
+		if !slices.ContainsFunc(d.fields, func(f field) bool { return f.name == name }) {
+			unknown = append(unknown, name)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	known := make([]string, len(d.fields))
+	for i, f := range d.fields {
+		known[i] = f.name
+	}
+	hint := "this tool takes no arguments"
+	if len(known) > 0 {
+		hint = "the known arguments are " + strings.Join(known, ", ")
+	}
+	return fmt.Errorf("unknown argument %s; %s", describe(slices.Min(unknown)), hint)
+}
+
+func (f field) set(target reflect.Value, value any) error {
+	if value == nil || (value == "" && !f.emptyOK) {
+		if f.required {
+			return errors.New("is required and was missing or empty")
+		}
+		return nil
+	}
+	if target.Kind() == reflect.Pointer {
+		target.Set(reflect.New(target.Type().Elem()))
+		target = target.Elem()
+	}
+	if target.Kind() == reflect.String {
+		text, err := f.text(value)
+		target.SetString(text)
+		return err
+	}
+	n, err := number(value)
+	switch {
+	case err != nil:
+		return err
+	case target.CanFloat():
+		target.SetFloat(n)
+	case n != math.Trunc(n):
+		return fmt.Errorf("must be a whole number, not %s", describe(value))
+	default:
+		target.SetInt(int64(min(n, maxInteger)))
+	}
+	return nil
+}
+
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+func (f field) text(value any) (string, error) {
+	text, ok := value.(string)
+	switch {
+	case !ok:
+		return "", fmt.Errorf("must be a string, not %s", describe(value))
+	case f.maxBytes > 0 && len(text) > f.maxBytes:
+		return "", fmt.Errorf("is %d bytes long; the limit is %d", len(text), f.maxBytes)
+	case f.enum == nil:
+		return text, nil
+	}
+	for _, choice := range f.enum {
+		if strings.EqualFold(separators.Replace(text), separators.Replace(choice)) {
+			return choice, nil
+		}
+	}
+	return "", fmt.Errorf("must be one of %s, not %s", strings.Join(f.enum, ", "), describe(value))
+}
+
+func number(value any) (float64, error) {
+	n, ok := value.(float64)
+	if text, isText := value.(string); isText {
+		var err error
+		n, err = strconv.ParseFloat(strings.TrimSpace(text), 64)
+		ok = err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
+	}
+	switch {
+	case !ok:
+		return 0, fmt.Errorf("must be a number, not %s", describe(value))
+	case n < 0:
+		return 0, fmt.Errorf("must not be negative, but is %s", describe(value))
+	}
+	return n, nil
+}
+
+// describe names a value in an error without echoing much of it.
+func describe(value any) string {
+	switch value := value.(type) {
+	case string:
+		return fmt.Sprintf("%.64q", value)
+	case []any:
+		return "an array"
+	case map[string]any:
+		return "an object"
+	default:
+		return fmt.Sprint(value)
+	}
+}

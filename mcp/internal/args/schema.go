@@ -1,0 +1,67 @@
+package args
+
+import (
+	"encoding/json"
+	"reflect"
+)
+
+type schema struct {
+	Type        string            `json:"type"`
+	Description string            `json:"description,omitempty"`
+	Enum        []string          `json:"enum,omitempty"`
+	Items       *schema           `json:"items,omitempty"`
+	Properties  map[string]schema `json:"properties,omitzero"`
+	Required    []string          `json:"required,omitempty"`
+	Additional  *bool             `json:"additionalProperties,omitempty"`
+}
+
+// Schema describes the arguments that d accepts.
+func (d Decoder[T]) Schema() json.RawMessage {
+	s := schemaOf(reflect.TypeFor[T]())
+	s.Additional = new(false)
+	return s.encode()
+}
+
+// ResultSchema describes T as encoding/json writes it. It permits further
+// properties, so that a client's cached copy outlives an upgrade.
+func ResultSchema[T any]() json.RawMessage {
+	return schemaOf(reflect.TypeFor[T]()).encode()
+}
+
+func schemaOf(t reflect.Type) schema {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return schemaOf(t.Elem())
+	case reflect.String:
+		return schema{Type: "string"}
+	case reflect.Bool:
+		return schema{Type: "boolean"}
+	case reflect.Int, reflect.Int64:
+		return schema{Type: "integer"}
+	case reflect.Float64:
+		return schema{Type: "number"}
+	case reflect.Slice:
+		return schema{Type: "array", Items: new(schemaOf(t.Elem()))}
+	case reflect.Struct:
+		object := schema{Type: "object", Properties: map[string]schema{}}
+		for _, f := range fieldsOf(t) {
+			property := schemaOf(t.Field(f.index).Type)
+			property.Description, property.Enum = f.doc, f.enum
+			object.Properties[f.name] = property
+			if f.required {
+				object.Required = append(object.Required, f.name)
+			}
+		}
+		return object
+	default:
+		panic("args: no schema for " + t.String())
+	}
+}
+
+func (s schema) encode() json.RawMessage {
+	data, err := json.Marshal(s)
+	if err != nil {
+		panic(err) // a schema holds only strings and booleans
+	}
+	return data
+}

@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+type callerKey struct{}
+
+// Caller returns the name under which Bearer or Anonymous admitted a request.
+func Caller(ctx context.Context) string {
+	name, _ := ctx.Value(callerKey{}).(string)
+	return name
+}
+
+func admit(next http.Handler, w http.ResponseWriter, r *http.Request, name string) {
+	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, name)))
+}
+
+// Bearer admits requests that carry token. It compares digests, so that timing
+// reveals neither the token nor its length.
+func Bearer(token string) func(http.Handler) http.Handler {
+	want := sha256.Sum256([]byte(token))
+	name := "op_" + hex.EncodeToString(want[:8])
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+			given = strings.TrimSpace(given)
+			got := sha256.Sum256([]byte(given))
+			switch {
+			case !strings.EqualFold(scheme, "Bearer") || given == "":
+				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox"`)
+				Refuse(w, http.StatusUnauthorized, "unauthorized: send the server's token in the header 'Authorization: Bearer TOKEN'")
+			case subtle.ConstantTimeCompare(got[:], want[:]) != 1:
+				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox", error="invalid_token"`)
+				Refuse(w, http.StatusUnauthorized, "unauthorized: wrong bearer token")
+			default:
+				admit(next, w, r, name)
+			}
+		})
+	}
+}
+
+// Anonymous admits requests addressed to a loopback Host. With no token, that
+// is what stops a web page whose name was rebound to this machine.
+func Anonymous(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		addr, err := netip.ParseAddr(host)
+		if loopback := strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback()); !loopback {
+			Refuse(w, http.StatusForbidden, "host %.100q is not loopback; a server without SANDBOX_AUTH_TOKEN answers only to localhost", r.Host)
+			return
+		}
+		admit(next, w, r, "anon")
+	})
+}
+
+// Origins refuses browser requests from pages that are not listed, and lets the
+// listed ones through CORS.
+func Origins(allowed []string) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			for _, origin := range r.Header["Origin"] {
+				if !slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, origin) }) {
+					Refuse(w, http.StatusForbidden, "origin %.100q is not in SANDBOX_ALLOWED_ORIGINS", origin)
+					return
+				}
+				w.Header().Set("Access-Control-Allow-Origin", origin)
+				w.Header().Set("Vary", "Origin")
+			}
+			if r.Method == http.MethodOptions && r.Header.Get("Origin") != "" {
+				w.Header().Set("Access-Control-Allow-Methods", "GET, POST")
+				w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}

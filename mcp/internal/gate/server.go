@@ -1,0 +1,109 @@
+package gate
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxConnections = 4096
+	maxHeaders     = 128
+	maxHeaderBytes = 256 << 10
+
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 60 * time.Second // headers and body
+	idleTimeout    = 2 * time.Minute  // above Go clients' 90 s, so that they hang up first
+	writeTimeout   = 30 * time.Second // for each writeChunk of a reply
+	writeChunk     = 256 << 10
+)
+
+// A Server is an http.Server with limits on connections, headers and slow clients.
+type Server struct {
+	http.Server
+	maxOpen int64
+	open    atomic.Int64
+}
+
+// NewServer returns a Server for handler.
+func NewServer(handler http.Handler, log *slog.Logger) *Server {
+	s := &Server{maxOpen: maxConnections, Server: http.Server{
+		Handler:           limitHeaders(handler),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      requestTimeout + writeTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}}
+	s.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed || state == http.StateHijacked {
+			s.open.Add(-1)
+		}
+	}
+	return s
+}
+
+// Serve answers connections from l until the server is shut down.
+func (s *Server) Serve(l net.Listener) error { return s.Server.Serve(listener{l, s}) }
+
+type listener struct {
+	net.Listener
+	server *Server
+}
+
+// Accept turns connections over the limit away, where netutil.LimitListener
+// would leave them waiting with no explanation.
+func (l listener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if l.server.open.Load() < l.server.maxOpen {
+			l.server.open.Add(1)
+			return conn, nil
+		}
+		// This fits an empty socket buffer, so it cannot block.
+		_, _ = io.WriteString(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n"+
+			"Content-Length: 21\r\n\r\ntoo many connections\n")
+		_ = conn.Close()
+	}
+}
+
+func limitHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		count := 0
+		for _, values := range r.Header {
+			count += len(values)
+		}
+		if count > maxHeaders {
+			Refuse(w, http.StatusRequestHeaderFieldsTooLarge, "the request has %d headers; the limit is %d", count, maxHeaders)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// A Writer drops a client that stops reading its reply. The clock runs only
+// while there is something to write.
+type Writer struct{ http.ResponseWriter }
+
+func (w Writer) Write(p []byte) (int, error) {
+	written := 0
+	for chunk := range slices.Chunk(p, writeChunk) {
+		_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
+		n, err := w.ResponseWriter.Write(chunk)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// Flush sends what is buffered. A failure shows in the next Write.
+func (w Writer) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }
