@@ -1,3 +1,5 @@
+//go:build exclude_graphdriver_btrfs
+
 package rootfs
 
 import (
@@ -10,18 +12,6 @@ import (
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 	"go.podman.io/storage"
 )
-
-// Image is an unpacked image.
-type Image struct {
-	// ID is the SHA-256 of the image's OCI configuration in hex, so it follows the content.
-	ID string
-	// Name is "toolbox", or the source as it was given.
-	Name string
-	// Layers are the absolute host folders of the layers, topmost first, for use as overlay lowerdirs.
-	Layers []string
-	// Env is the image's ENV, as NAME=value.
-	Env []string
-}
 
 // A bare rootfs has no configuration, so it gets the usual PATH.
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -1,3 +1,5 @@
+//go:build exclude_graphdriver_btrfs
+
 package rootfs
 
 import (

@@ -1,15 +1,5 @@
-// Package rootfs keeps unpacked images in a containers/storage store, keyed by content.
-//
-// Under the state folder it owns:
-//
-//	images/format    the version of this layout
-//	images/lock      held by the one process that is importing
-//	images/storage/  containers/storage's graph root, overlay driver
-//	images/run/      its run root
-//	images/sources/  which image each tar file held when it was last read
-//	images/tmp/      scratch space of the import under way
-//
-// Unpacking re-executes the program, so main must first call storage's reexec.Init.
+//go:build exclude_graphdriver_btrfs
+
 package rootfs
 
 import (
