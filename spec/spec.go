@@ -21,7 +21,7 @@ const ManagedLabel = "loomcycle.managed"
 // PidsHeadroom is how far the cgroup's limit lies above the workload's
 // RLIMIT_NPROC. It keeps a full process table from stopping the guest, which
 // must start threads and the next command.
-const PidsHeadroom = 96
+const PidsHeadroom = 128
 
 // HostIDs is the number of host uids, and gids, that a sandbox takes: one for
 // its root, which owns the image and never runs, and one for its user.

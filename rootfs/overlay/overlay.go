@@ -1,0 +1,142 @@
+// Package overlay gives each sandbox a read-only root: the image's layers,
+// under a small one that makes any image fit for a session.
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/spec"
+)
+
+// topDirs are the folders of the top layer: mount points, and /etc.
+var topDirs = []string{"dev", "proc", "sys", "tmp", "etc", spec.WorkDir[1:]}
+
+// maxAccountsBytes bounds an image's /etc/passwd and /etc/group.
+const maxAccountsBytes = 1 << 20
+
+// Template makes the roots of all sandboxes of one image.
+type Template struct {
+	// Account is the name of the user's passwd entry.
+	Account string
+
+	layers []string
+	etc    map[string]string
+	hasVar bool
+}
+
+// NewTemplate checks that the layers, topmost first, are safe to run.
+func NewTemplate(layers []string, user spec.User) (*Template, error) {
+	t := &Template{layers: layers}
+	err := onStage(func() error {
+		if err := mountLayers(ViewsDir /* any empty folder */, layers, nil); err != nil {
+			return err
+		}
+		image, err := os.OpenRoot(RootDir)
+		if err != nil {
+			return err
+		}
+		defer image.Close()
+		return t.inspect(image, user)
+	})
+	return t, err
+}
+
+func (t *Template) inspect(image *os.Root, user spec.User) error {
+	// Links in these places have led runtimes to mount over the host's files.
+	for _, dir := range []string{"dev", "proc", "sys", "etc"} {
+		if info, err := image.Lstat(dir); err == nil && !info.IsDir() {
+			return fmt.Errorf("the image is refused: its /%s is a link or a file, and must be a folder", dir)
+		}
+	}
+	info, err := image.Lstat("var")
+	t.hasVar = err == nil && info.IsDir()
+
+	passwd, passwdErr := readAccounts(image, "etc/passwd")
+	group, groupErr := readAccounts(image, "etc/group")
+	t.Account, t.etc = etcFiles(passwd, group, user)
+	return errors.Join(passwdErr, groupErr)
+}
+
+// readAccounts takes anything but a plain file for an empty one.
+func readAccounts(image *os.Root, name string) (string, error) {
+	if info, _ := image.Stat(name); info == nil || !info.Mode().IsRegular() {
+		return "", nil
+	}
+	file, err := image.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxAccountsBytes+1))
+	if len(text) > maxAccountsBytes {
+		return "", fmt.Errorf("the image is refused: its /%s is over %d bytes", name, maxAccountsBytes)
+	}
+	return string(text), err
+}
+
+// Options are what differs between the roots of one Template.
+type Options struct {
+	// UserNS is the sandbox's user namespace, and HostID the host id of its root.
+	UserNS *os.File
+	HostID uint32
+	// Views are files to put in ViewsDir, by name.
+	Views map[string]string
+}
+
+// Mount mounts a root at RootDir and calls start. Only start's own thread sees
+// the root, and so the processes that it starts.
+func (t *Template) Mount(options Options, start func() error) error {
+	return onStage(func() error {
+		const top = "top"
+		if err := t.writeTop(top, int(options.HostID)); err != nil {
+			return err
+		}
+		if err := writeFiles(ViewsDir, options.Views); err != nil {
+			return err
+		}
+		err := mountLayers(top, t.layers, options.UserNS)
+		if errors.Is(err, unix.EINVAL) {
+			// Before Linux 5.19, or on a file system that cannot map ids.
+			err = mountLayers(top, t.layers, nil)
+		}
+		if err != nil {
+			return err
+		}
+		return start()
+	})
+}
+
+func (t *Template) writeTop(top string, owner int) error {
+	for _, dir := range topDirs {
+		if err := os.MkdirAll(path.Join(top, dir), 0o755); err != nil {
+			return err
+		}
+	}
+	if err := writeFiles(path.Join(top, "etc"), t.etc); err != nil {
+		return err
+	}
+	if t.hasVar {
+		if err := errors.Join(os.Mkdir(top+"/var", 0o755), os.Symlink("../tmp", top+"/var/tmp")); err != nil {
+			return err
+		}
+	}
+	return fs.WalkDir(os.DirFS(top), ".", func(name string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Lchown(path.Join(top, name), owner, owner))
+	})
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, content := range files {
+		if err := os.WriteFile(path.Join(dir, name), []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

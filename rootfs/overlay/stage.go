@@ -1,0 +1,117 @@
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// stageDir is empty on the host. Each sandbox has its own tmpfs there, in a
+// mount namespace of its own. It is not in the state folder because the
+// sandbox's root, who is nobody on the host, must be able to reach it.
+const stageDir = "/run/loombox/stage"
+
+// Where the function given to Mount finds things.
+const (
+	RootDir  = stageDir + "/rootfs"
+	ViewsDir = stageDir + "/views"
+)
+
+// onStage runs f on a new thread, in a new mount namespace, with an empty
+// stageDir as its working directory. The namespace lives only as long as that
+// thread and the processes that it starts, so not even a crash leaves a mount.
+func onStage(f func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread cannot end, and /proc/self shows its namespaces.
+			defer runtime.UnlockOSThread()
+			result <- onStage(f)
+			return
+		}
+		if err := enterStage(); err != nil {
+			result <- err
+			return
+		}
+		result <- f()
+	}()
+	return <-result
+}
+
+func enterStage() error {
+	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_FS); err != nil {
+		return fmt.Errorf("make a mount namespace: %w", err)
+	}
+	unix.Umask(0o022)
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return fmt.Errorf("keep mounts from the host: %w", err)
+	}
+	if err := os.MkdirAll(stageDir, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount("loombox", stageDir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
+		return fmt.Errorf("mount a tmpfs on %s: %w", stageDir, err)
+	}
+	return errors.Join(os.Chdir(stageDir), os.Mkdir(RootDir, 0o755), os.Mkdir(ViewsDir, 0o755))
+}
+
+// mountLayers mounts top over layers at RootDir. With no upper folder, an
+// overlay cannot be made writable. Given a user namespace, files that the image
+// gives to root or the user show as theirs in it; otherwise as nobody's.
+func mountLayers(top string, layers []string, userns *os.File) error {
+	// Short names keep any number of layers, and any path, within the options.
+	dir, err := os.MkdirTemp(".", "")
+	if err != nil {
+		return err
+	}
+	lower := []string{top}
+	for i, layer := range layers {
+		name := dir + "/" + strconv.Itoa(i)
+		if err := bind(layer, name, userns); err != nil {
+			return fmt.Errorf("mount the layer %s: %w", layer, err)
+		}
+		lower = append(lower, name)
+	}
+	const flags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+	if err := unix.Mount("overlay", RootDir, "overlay", flags, "lowerdir="+strings.Join(lower, ":")); err != nil {
+		return fmt.Errorf("mount an overlay: %w", err)
+	}
+	return nil
+}
+
+func bind(source, target string, userns *os.File) error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE}
+	if userns != nil {
+		attr.Attr_set |= unix.MOUNT_ATTR_IDMAP
+		attr.Userns_fd = uint64(userns.Fd())
+	}
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &attr); err != nil {
+		return err
+	}
+	if err := os.Mkdir(target, 0o700); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// Check reports whether the host can mount an overlay.
+func Check() error {
+	return onStage(func() error {
+		const top, layer = "top", "layer"
+		if err := errors.Join(os.Mkdir(top, 0o755), os.Mkdir(layer, 0o755)); err != nil {
+			return err
+		}
+		return mountLayers(top, []string{layer}, nil)
+	})
+}

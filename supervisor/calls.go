@@ -1,0 +1,128 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"loombox/supervisor/guest/wire"
+	"loombox/supervisor/sandbox"
+)
+
+// Limits on calls.
+const (
+	// MaxScriptBytes leaves room for the environment in the kernel's 2 MiB of arguments.
+	MaxScriptBytes     = 3 << 19
+	MaxCallsPerSession = 64
+)
+
+// use runs one call on a session, which is not idle meanwhile.
+func (s *Supervisor) use(owner Principal, id string, call func(*sandbox.Sandbox) error) error {
+	session, err := s.enter(owner, id)
+	if err != nil {
+		return err
+	}
+	defer s.leave(session)
+	err = call(session.box)
+	if err != nil && session.box.Guest.Err() != nil {
+		return endedError(id, s.whyEnded(session))
+	}
+	return err
+}
+
+func (s *Supervisor) enter(owner Principal, id string) (*session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session := s.find(owner, id)
+	if session == nil {
+		return nil, s.ended.explain(owner, id)
+	}
+	if session.calls == MaxCallsPerSession {
+		return nil, fmt.Errorf("the session is at its limit of %d concurrent calls; wait for one to end", MaxCallsPerSession)
+	}
+	session.calls++
+	session.info.LastUsed = time.Now()
+	return session, nil
+}
+
+func (s *Supervisor) leave(session *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session.calls--
+	session.info.LastUsed = time.Now()
+}
+
+// Command is a shell script to run in /work.
+type Command struct {
+	Script  string
+	Timeout time.Duration
+	// Output gets stdout and stderr, in the order in which they were written.
+	Output io.Writer
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus Signal.
+	Code, Signal int
+	TimedOut     bool
+	// MemoryKills counts the processes killed meanwhile at the session's limit, MemMB.
+	MemoryKills, MemMB int
+}
+
+// Exec runs a command. A time-out, or the end of ctx, kills all that it started.
+func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, command Command) (exit Exit, err error) {
+	if len(command.Script) > MaxScriptBytes {
+		return exit, fmt.Errorf("the command is %d bytes, over the limit of %d; write it to a file and run that", len(command.Script), MaxScriptBytes)
+	}
+	if strings.ContainsRune(command.Script, 0) {
+		return exit, errors.New(`the command holds a NUL byte, which a shell cannot take; use printf '\0'`)
+	}
+	err = s.use(owner, id, func(box *sandbox.Sandbox) error {
+		limited, cancel := context.WithTimeout(ctx, command.Timeout)
+		defer cancel()
+		result, err := box.Exec(limited, command.Script, command.Output)
+		exit = Exit{Code: result.Code, Signal: result.Signal, TimedOut: result.Killed, MemoryKills: result.MemoryKills, MemMB: box.Limits.MemMB}
+		if err == nil && result.Killed && ctx.Err() != nil {
+			return fmt.Errorf("the command was killed: %w", context.Cause(ctx))
+		}
+		return err
+	})
+	return exit, err
+}
+
+// WriteFile replaces a file under /work, making its parents, and returns its
+// absolute path. Once begun it is not cancelled.
+func (s *Supervisor) WriteFile(ctx context.Context, owner Principal, id, path string, content []byte) (string, error) {
+	path, err := workPath(path)
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return "", err
+	}
+	return path, s.use(owner, id, func(box *sandbox.Sandbox) error { return box.Guest.WriteFile(path, content) })
+}
+
+// File is part of a file.
+type File struct {
+	Path string
+	// Size is that of the whole file.
+	Size    int64
+	Content []byte
+}
+
+// ReadFile returns up to limit bytes of a file under /work, from offset.
+func (s *Supervisor) ReadFile(ctx context.Context, owner Principal, id, path string, offset int64, limit int) (file File, err error) {
+	if offset < 0 || limit < 0 {
+		return file, errors.New("a negative offset or length")
+	}
+	file.Path, err = workPath(path)
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return file, err
+	}
+	err = s.use(owner, id, func(box *sandbox.Sandbox) (err error) {
+		file.Content, file.Size, err = box.Guest.ReadFile(wire.ReadRequest{Path: file.Path, Offset: offset, Limit: int64(limit)})
+		return err
+	})
+	return file, err
+}

@@ -1,0 +1,79 @@
+package cgroup
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fscommon"
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// Group is the cgroup of one sandbox.
+type Group struct {
+	tree *Tree
+	name string
+}
+
+// Path is how an OCI spec names the group.
+func (g Group) Path() string { return path.Join(g.tree.path, g.name) }
+
+func (g Group) dir(controller string) string { return path.Join(g.tree.dirs[controller], g.name) }
+
+// Verify reads the limits back, since runtimes skip some that they cannot set.
+func (g Group) Verify(r *specs.LinuxResources) error {
+	type limit struct{ file, want string }
+	limits := []limit{{"pids.max", fmt.Sprint(*r.Pids.Limit)}}
+	memory := fmt.Sprint(*r.Memory.Limit)
+	swap := limit{"memory.swap.max", "0"}
+	if Version() == 2 {
+		limits = append(limits, limit{"memory.max", memory}, limit{"cpu.max", fmt.Sprint(*r.CPU.Quota, *r.CPU.Period)})
+	} else {
+		limits = append(limits, limit{"memory.limit_in_bytes", memory}, limit{"cpu.cfs_quota_us", fmt.Sprint(*r.CPU.Quota)})
+		swap = limit{"memory.memsw.limit_in_bytes", memory}
+	}
+	if g.tree.swap {
+		limits = append(limits, swap)
+	} else if err := checkNoSwap(); err != nil {
+		return err
+	}
+
+	for _, l := range limits {
+		controller, _, _ := strings.Cut(l.file, ".")
+		got, err := cgroups.ReadFile(g.dir(controller), l.file)
+		if err != nil {
+			return fmt.Errorf("the %s limit cannot be enforced: %w", controller, err)
+		}
+		if got = strings.TrimSpace(got); got != l.want {
+			return fmt.Errorf("the %s limit cannot be enforced: %s is %s, not %s", controller, l.file, got, l.want)
+		}
+	}
+	return nil
+}
+
+// MemoryKills counts the processes killed so far for want of memory. It is
+// zero once the group is gone.
+func (g Group) MemoryKills() int {
+	file := "memory.oom_control"
+	if Version() == 2 {
+		file = "memory.events"
+	}
+	kills, _ := fscommon.GetValueByKey(g.dir("memory"), file, "oom_kill")
+	return int(kills)
+}
+
+// Tasks counts the group's processes and threads. It is zero once the group is gone.
+func (g Group) Tasks() int {
+	tasks, _ := fscommon.GetCgroupParamUint(g.dir("pids"), "pids.current")
+	return int(tasks)
+}
+
+// Remove kills what is in the group and removes it.
+func (g Group) Remove() error {
+	dirs := g.tree.Dirs()
+	for i := range dirs {
+		dirs[i] = path.Join(dirs[i], g.name)
+	}
+	return Remove(dirs)
+}

@@ -1,0 +1,73 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/cgroups"
+	"golang.org/x/sys/unix"
+)
+
+// removePatience is how long killed processes may take to give back their memory.
+const removePatience = 20 * time.Second
+
+// Remove kills every process in the given cgroups and below them, and removes
+// them. Those that do not exist are no error.
+func Remove(dirs []string) error {
+	deadline := time.Now().Add(removePatience)
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		var err error
+		for _, dir := range dirs {
+			err = errors.Join(err, removeOnce(dir))
+		}
+		if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
+
+func removeOnce(dir string) error {
+	err := unix.Rmdir(dir)
+	if errors.Is(err, unix.EBUSY) {
+		killAll(dir)
+		children, _ := os.ReadDir(dir) // whatever goes wrong here, the second rmdir reports
+		for _, child := range children {
+			if child.IsDir() {
+				_ = removeOnce(path.Join(dir, child.Name()))
+			}
+		}
+		err = unix.Rmdir(dir)
+	}
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("remove the cgroup %s: %w", dir, err)
+	}
+	return nil
+}
+
+// killAll takes hold of each process before it checks that the pid is still a
+// member's, so that a pid which has been reused is never signalled.
+func killAll(dir string) {
+	pids, _ := cgroups.GetPids(dir)
+	held := map[int]int{}
+	for _, pid := range pids {
+		if fd, err := unix.PidfdOpen(pid, 0); err == nil {
+			held[pid] = fd
+		}
+	}
+	members, _ := cgroups.GetPids(dir)
+	for pid, fd := range held {
+		if slices.Contains(members, pid) {
+			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)
+		}
+		unix.Close(fd)
+	}
+	// Under v1 a frozen process does not die until it is thawed.
+	if cgroups.PathExists(path.Join(dir, "freezer.state")) {
+		_ = cgroups.WriteFile(dir, "freezer.state", "THAWED")
+	}
+}

@@ -1,0 +1,114 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+	"golang.org/x/sys/unix"
+)
+
+const unifiedRoot = "/sys/fs/cgroup"
+
+// leaf is where the supervisor moves within a delegated cgroup: under v2, one
+// that holds processes cannot pass controllers on to its children.
+const leaf = "supervisor"
+
+func locateV2(name string) (*Tree, error) {
+	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
+	if err != nil {
+		return nil, err
+	}
+	t := &Tree{}
+	base := own[""]
+	dir := path.Join(unifiedRoot, base)
+	pids, err := cgroups.GetPids(dir)
+	if err != nil {
+		return nil, fmt.Errorf("read the supervisor's own cgroup: %w", err)
+	}
+	switch {
+	case !cgroups.PathExists(path.Join(dir, "cgroup.type")): // the host's root is exempt
+	case path.Base(base) == leaf:
+		base = path.Dir(base)
+	case base == "/", len(pids) == 1: // a container's root, or a service's cgroup
+		t.delegated = dir
+	default: // shared, as with a login shell, and so not ours to divide
+		base = "/"
+	}
+
+	available, err := cgroups.ReadFile(unifiedRoot, "cgroup.controllers")
+	if err != nil {
+		return nil, err
+	}
+	t.path = path.Join(base, name)
+	t.dirs = map[string]string{}
+	for _, controller := range controllers {
+		if !slices.Contains(strings.Fields(available), controller) {
+			return nil, missing(controller)
+		}
+		t.dirs[controller] = path.Join(unifiedRoot, t.path)
+	}
+	return t, nil
+}
+
+// Claim makes the tree ready for sandboxes.
+func (t *Tree) Claim() error {
+	if Version() == 1 {
+		return nil
+	}
+	if t.delegated != "" {
+		if err := moveAll(t.delegated, path.Join(t.delegated, leaf)); err != nil {
+			return fmt.Errorf("make room in the cgroup %s: %w", t.delegated, err)
+		}
+	}
+	dir := unifiedRoot
+	for part := range strings.SplitSeq(strings.TrimPrefix(t.path, "/"), "/") {
+		if err := cgroups.WriteFile(dir, "cgroup.subtree_control", "+"+strings.Join(controllers, " +")); err != nil {
+			return fmt.Errorf("enable the cpu, memory and pids controllers: %w", err)
+		}
+		dir = path.Join(dir, part)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	t.swap = cgroups.PathExists(path.Join(dir, "memory.swap.max"))
+	return nil
+}
+
+// moveBack leaves a delegated cgroup as it was found, so that a process can be
+// started in it again. The kernel refuses while another instance uses it.
+func (t *Tree) moveBack() {
+	if t.delegated == "" {
+		return
+	}
+	enabled, _ := cgroups.ReadFile(t.delegated, "cgroup.subtree_control")
+	if enabled := strings.Fields(enabled); len(enabled) > 0 {
+		_ = cgroups.WriteFile(t.delegated, "cgroup.subtree_control", "-"+strings.Join(enabled, " -"))
+	}
+	if from := path.Join(t.delegated, leaf); moveAll(from, t.delegated) == nil {
+		_ = os.Remove(from)
+	}
+}
+
+func moveAll(from, to string) error {
+	if err := os.MkdirAll(to, 0o755); err != nil {
+		return err
+	}
+	for range 100 { // those not yet moved may fork
+		pids, err := cgroups.GetPids(from)
+		if err != nil || len(pids) == 0 {
+			return err
+		}
+		for _, pid := range pids {
+			if err := cgroups.WriteFile(to, "cgroup.procs", strconv.Itoa(pid)); err != nil && !errors.Is(err, unix.ESRCH) {
+				return err
+			}
+		}
+	}
+	return errors.New("processes keep appearing in it")
+}

@@ -1,0 +1,157 @@
+// Package client is the supervisor's end of the channel to a guest. It trusts
+// nothing that it reads: a guest that talks nonsense or falls silent is cut off.
+package client
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// patience is how long a guest may take over anything but running a command.
+// It is long because a guest shares its session's cpu quota.
+const patience = 30 * time.Second
+
+// The reasons for which a channel ends, beside wire.ErrMalformed.
+var (
+	ErrGone   = errors.New("the guest has exited")
+	ErrSilent = errors.New("the guest stopped answering")
+)
+
+// Refusal is a guest's answer that it could not do what was asked. Unlike
+// other errors, it leaves the channel usable.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Client talks to one guest, from any number of goroutines.
+type Client struct {
+	channel  io.ReadWriteCloser
+	requests *wire.Writer
+	patience time.Duration
+	lastID   atomic.Uint32
+	done     chan struct{}
+
+	mu      sync.Mutex
+	waiting map[uint32]chan wire.Frame
+	err     error
+}
+
+// New takes over channel, whose Close must interrupt its reads and writes.
+func New(channel io.ReadWriteCloser) *Client {
+	c := &Client{
+		channel:  channel,
+		requests: wire.NewWriter(channel),
+		patience: patience,
+		done:     make(chan struct{}),
+		waiting:  map[uint32]chan wire.Frame{},
+	}
+	go func() { c.fail(c.receive()) }()
+	return c
+}
+
+// Done is closed when the channel has ended.
+func (c *Client) Done() <-chan struct{} { return c.done }
+
+// Err says why the channel has ended, and is nil before that.
+func (c *Client) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends the channel, and with it all calls in flight.
+func (c *Client) Close() { c.fail(io.ErrClosedPipe) }
+
+// fail ends the channel, and returns the first reason given.
+func (c *Client) fail(reason error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.err = reason
+		c.channel.Close()
+		close(c.done)
+	}
+	return c.err
+}
+
+func (c *Client) receive() error {
+	replies := wire.NewReader(c.channel, wire.MaxReply)
+	for {
+		reply, err := replies.Read()
+		if errors.Is(err, wire.ErrMalformed) {
+			return err
+		} else if err != nil {
+			return ErrGone
+		}
+		c.mu.Lock()
+		caller, asked := c.waiting[reply.Call]
+		delete(c.waiting, reply.Call)
+		c.mu.Unlock()
+		if !asked || reply.Op != wire.OK && reply.Op != wire.Failed {
+			return fmt.Errorf("%w: not the reply to any request", wire.ErrMalformed)
+		}
+		caller <- reply
+	}
+}
+
+// watchdog cuts the guest off unless it is stopped in time.
+func (c *Client) watchdog() *time.Timer {
+	return time.AfterFunc(c.patience, func() { _ = c.fail(ErrSilent) })
+}
+
+// call sends a request and waits for its reply.
+func (c *Client) call(request wire.Frame) (wire.Frame, error) { return c.await(c.send(request)) }
+
+func (c *Client) send(request wire.Frame) <-chan wire.Frame {
+	request.Call = c.lastID.Add(1)
+	reply := make(chan wire.Frame, 1)
+	c.mu.Lock()
+	c.waiting[request.Call] = reply
+	c.mu.Unlock()
+	if err := c.requests.Write(request); err != nil {
+		_ = c.fail(ErrGone)
+	}
+	return reply
+}
+
+func (c *Client) await(pending <-chan wire.Frame) (wire.Frame, error) {
+	select {
+	case reply := <-pending:
+		if reply.Op == wire.Failed {
+			return reply, Refusal(strings.ToValidUTF8(string(reply.Data), "\uFFFD"))
+		}
+		return reply, nil
+	case <-c.done:
+		return wire.Frame{}, c.Err()
+	}
+}
+
+// decode reads a reply's JSON, and cuts off a guest that sent something else.
+func decode[M wire.Message](c *Client, reply wire.Frame) (M, error) {
+	message, err := wire.Decode[M](reply)
+	if err != nil {
+		return message, c.fail(err)
+	}
+	return message, nil
+}
+
+// Setup waits for the guest to start, and gives it the environment of its commands.
+func (c *Client) Setup(env []string) error {
+	defer c.watchdog().Stop()
+	reply, err := c.call(wire.Frame{Op: wire.Setup, Meta: wire.Encode(wire.SetupRequest{Env: env})})
+	if err != nil {
+		return err
+	}
+	setup, err := decode[wire.SetupReply](c, reply)
+	if err == nil && setup.Version != wire.Version {
+		return fmt.Errorf("loombox-guest speaks protocol %d and loombox %d; install both from one release", setup.Version, wire.Version)
+	}
+	return err
+}

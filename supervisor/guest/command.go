@@ -1,0 +1,146 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/supervisor/guest/wire"
+)
+
+const (
+	// gatherTime is how long output waits for more, or for the exit, to share a reply.
+	gatherTime = 10 * time.Millisecond
+	// lingerTime is how long after the shell's exit its children may still add
+	// to the output, as in `make | tee >(grep error)`.
+	lingerTime = 25 * time.Millisecond
+	// readSize is the most that is taken from a pipe at once.
+	readSize = 32 << 10
+)
+
+var readBuffers = sync.Pool{New: func() any { return new([readSize]byte) }}
+
+// command is a running shell, as a stream of its output.
+type command struct {
+	children *reaper
+	pid      int
+	mark     mark
+	// output is closed once exit is set and all output has been sent.
+	output chan []byte
+	exit   wire.Exit
+}
+
+func (s *server) startCommand(request wire.ExecRequest, script string) (stream, error) {
+	if s.shell == nil {
+		return nil, errors.New("the guest has not been set up")
+	}
+	s.work.keepEnterable()
+
+	// One pipe for stdout and stderr keeps their true order.
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+	defer unix.Close(ends[1])
+	_ = unix.SetNonblock(ends[0], true) // cannot fail on a new pipe
+	pipe := os.NewFile(uintptr(ends[0]), "output")
+
+	c := &command{children: s.children, mark: newMark(), output: make(chan []byte)}
+	exited := make(chan wire.Exit, 1)
+	var err error
+	c.pid, err = s.children.start(s.shell.plan(request, script, ends[1], c.mark), func(exit wire.Exit) {
+		_ = pipe.SetReadDeadline(time.Now().Add(lingerTime)) // fails only if pump is done
+		exited <- exit
+	})
+	if err != nil {
+		pipe.Close()
+		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+	go c.pump(pipe, exited)
+	return c, nil
+}
+
+// pump moves output from the pipe until the shell has exited, and not until
+// the pipe is closed, which a job in the background may never do.
+func (c *command) pump(pipe *os.File, exited <-chan wire.Exit) {
+	defer pipe.Close()
+	err := c.forward(pipe)
+	c.exit = <-exited
+	if errors.Is(err, io.EOF) {
+		close(c.output)
+		return
+	}
+
+	// What is in the pipe now may have been written before the exit.
+	_ = pipe.SetReadDeadline(time.Time{})
+	_ = c.forward(io.LimitReader(pipe, unreadBytes(pipe)))
+	close(c.output)
+	discard(pipe)
+}
+
+func (c *command) forward(r io.Reader) error {
+	buf := readBuffers.Get().(*[readSize]byte)
+	defer readBuffers.Put(buf)
+	for {
+		n, err := r.Read(buf[:])
+		if err != nil {
+			return err
+		}
+		c.output <- bytes.Clone(buf[:n])
+	}
+}
+
+func unreadBytes(pipe *os.File) int64 {
+	var n int
+	if conn, err := pipe.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return int64(n)
+}
+
+// discarded is written by every discard and read by none.
+var discarded [64 << 10]byte
+
+// discard keeps a background job's pipe open, or its next write would kill it.
+// The pause holds a job that prints for ever to a few MB a second.
+func discard(pipe *os.File) {
+	for {
+		if _, err := pipe.Read(discarded[:]); err != nil {
+			return
+		}
+		time.Sleep(gatherTime)
+	}
+}
+
+func (c *command) next(wire.Frame) (wire.Frame, error) {
+	var reply wire.Frame
+	var due <-chan time.Time
+	for len(reply.Data) <= wire.Chunk-readSize {
+		select {
+		case <-due:
+			return reply, nil
+		case chunk, more := <-c.output:
+			if !more {
+				reply.Last, reply.Meta = true, wire.Encode(c.exit)
+				return reply, nil
+			}
+			if due == nil {
+				due = time.After(gatherTime)
+			}
+			reply.Data = append(reply.Data, chunk...)
+		}
+	}
+	return reply, nil
+}
+
+func (c *command) abort() {
+	// Stop the shell before its children die, or it would report them and go on.
+	c.mark.kill()
+	c.children.kill(c.pid)
+}

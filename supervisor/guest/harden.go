@@ -1,0 +1,64 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// sigaction is the kernel's struct, of which only the handler is ever set.
+type sigaction struct {
+	handler uintptr
+	_       [3]uint64
+}
+
+const (
+	lastSignal  = 64
+	sigsetBytes = 8
+)
+
+var (
+	defaultAction = sigaction{handler: 0}
+	ignoreAction  = sigaction{handler: 1}
+)
+
+// harden protects the guest from a workload that has the same uid.
+func harden() error {
+	// No tracing, and no way to our memory or descriptors through /proc.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("become non-dumpable: %w", err)
+	}
+
+	// signal.Ignore would leave Go's handlers on SIGSEGV and its kin, and they
+	// take a queued signal for a crash. A real fault still ends the guest.
+	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
+		switch sig {
+		case unix.SIGKILL, unix.SIGSTOP: // the kernel shields PID 1 from these
+		case unix.SIGCHLD, unix.SIGURG: // the reaper's, and the Go scheduler's
+		default:
+			_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
+				uintptr(sig), uintptr(unsafe.Pointer(&ignoreAction)), 0, sigsetBytes, 0, 0)
+			if errno != 0 {
+				return fmt.Errorf("ignore signal %d: %w", sig, errno)
+			}
+		}
+	}
+
+	// The heap counts against the session, and is copied by every fork.
+	debug.SetGCPercent(25)
+	return nil
+}
+
+// openChannel returns stdin and stdout in non-blocking mode, so that waiting
+// for them takes no thread.
+func openChannel() (in, out *os.File, err error) {
+	for fd := range 2 {
+		if err := unix.SetNonblock(fd, true); err != nil {
+			return nil, nil, fmt.Errorf("open the channel: %w", err)
+		}
+	}
+	return os.NewFile(0, "requests"), os.NewFile(1, "replies"), nil
+}

@@ -1,0 +1,103 @@
+package guest
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mark tells the processes of one command from those of all others. It is
+// the soft value of a resource limit that the kernel no longer enforces, so it
+// is inherited through fork, exec, setsid and the death of a parent. Making the
+// shell a subreaper would do the same, but would hand stray children, and their
+// zombies, to whatever program the shell execs.
+//
+// A mark is not a boundary: a process that sheds it is still in the sandbox.
+type mark uint64
+
+const markResource = unix.RLIMIT_LOCKS
+
+var marksMade atomic.Uint64
+
+func newMark() mark { return mark(1<<40 + marksMade.Add(1)) }
+
+func (m mark) rlimit() *unix.Rlimit {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(markResource, &limit) // fails only for an unknown resource
+	limit.Cur = uint64(m)
+	return &limit
+}
+
+// killPatience bounds the wait for killed processes that are stuck in the kernel.
+const killPatience = 2 * time.Second
+
+// kill returns once the marked processes and their descendants are dead. It
+// stops them all first, or a fork bomb would refill each place that it frees.
+func (m mark) kill() {
+	stopped := map[int]bool{}
+	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); {
+		before := len(stopped)
+		for _, p := range liveProcesses() {
+			if !stopped[p.pid] && (stopped[p.parent] || m.isOn(p.pid)) {
+				_ = unix.Kill(p.pid, unix.SIGSTOP) // it may have just exited
+				stopped[p.pid] = true
+			}
+		}
+		if len(stopped) == before {
+			break
+		}
+	}
+	for pid := range stopped {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+
+	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		left := false
+		for _, p := range liveProcesses() {
+			if m.isOn(p.pid) {
+				_ = unix.Kill(p.pid, unix.SIGKILL)
+				left = true
+			}
+		}
+		if !left {
+			return
+		}
+	}
+}
+
+func (m mark) isOn(pid int) bool {
+	var limit unix.Rlimit
+	return unix.Prlimit(pid, markResource, nil, &limit) == nil && limit.Cur == uint64(m)
+}
+
+type process struct{ pid, parent int }
+
+// liveProcesses lists the sandbox's processes, but for the dead.
+func liveProcesses() []process {
+	entries, _ := os.ReadDir("/proc") // on an error, those read so far
+	var live []process
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, err := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		if err != nil {
+			continue
+		}
+		// The fields after the name, which may hold anything.
+		const state, parent, threads = 0, 1, 17
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		// A process whose first thread has exited looks like a zombie too.
+		if len(fields) <= threads || string(fields[state]) == "Z" && string(fields[threads]) == "1" {
+			continue
+		}
+		ppid, _ := strconv.Atoi(string(fields[parent]))
+		live = append(live, process{pid: pid, parent: ppid})
+	}
+	return live
+}

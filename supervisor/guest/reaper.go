@@ -1,0 +1,76 @@
+package guest
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// reaper is the only caller of wait. It passes on the status of the children
+// that the guest started, and drops that of the orphans it inherits.
+type reaper struct {
+	mu      sync.Mutex
+	started map[int]func(wire.Exit)
+}
+
+func startReaper() *reaper {
+	r := &reaper{started: map[int]func(wire.Exit){}}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, unix.SIGCHLD)
+	go func() {
+		for range deaths {
+			for r.reapOne() {
+			}
+		}
+	}()
+	return r
+}
+
+// start forks a child and arranges for exited to be called with its status.
+func (r *reaper) start(child *childPlan, exited func(wire.Exit)) (pid int, err error) {
+	r.mu.Lock() // a quick child must not be taken for an orphan
+	defer r.mu.Unlock()
+	if pid, err = child.fork(); err == nil {
+		r.started[pid] = exited
+	}
+	return pid, err
+}
+
+// kill kills a child and its process group, unless the child has been reaped
+// and its pid may be another's.
+func (r *reaper) kill(pid int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, ours := r.started[pid]; ours {
+		_ = unix.Kill(-pid, unix.SIGKILL) // no such group until the child calls setsid
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+}
+
+func (r *reaper) reapOne() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var status unix.WaitStatus
+	pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+	if pid <= 0 {
+		return false
+	}
+	if status.Stopped() {
+		// It made us its tracer with PTRACE_TRACEME, and would wait for ever.
+		_ = unix.Kill(pid, unix.SIGKILL)
+		return true
+	}
+	if exited, ok := r.started[pid]; ok {
+		delete(r.started, pid)
+		exit := wire.Exit{Code: status.ExitStatus()}
+		if status.Signaled() {
+			exit = wire.Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}
+		}
+		exited(exit)
+	}
+	return true
+}

@@ -1,0 +1,119 @@
+package wire
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+)
+
+// Op says what a frame is.
+type Op uint8
+
+// The replies and the requests. Their numbers are part of the protocol.
+const (
+	OK Op = iota + 1
+	Failed
+	Setup
+	Exec
+	Read
+	Write
+	Next
+	Abort
+)
+
+// Limits on the JSON and the raw bytes of a frame together.
+const (
+	// Chunk is the most content or output that one frame carries.
+	Chunk = 128 << 10
+	// MaxReply bounds what the guest sends.
+	MaxReply = Chunk + 16<<10
+	// MaxRequest bounds what the supervisor sends: a script, or an environment.
+	MaxRequest = 4 << 20
+)
+
+const headerSize = 18
+
+// ErrMalformed reports bytes that are not a frame.
+var ErrMalformed = errors.New("malformed frame")
+
+// Frame is one request or reply.
+type Frame struct {
+	Call, Stream uint32
+	Op           Op
+	Last         bool
+	Meta, Data   []byte
+}
+
+// Reader reads frames.
+type Reader struct {
+	r     *bufio.Reader
+	limit uint64
+}
+
+// NewReader returns a Reader that refuses frames of more than limit bytes.
+func NewReader(r io.Reader, limit uint64) *Reader {
+	return &Reader{r: bufio.NewReaderSize(r, 8<<10), limit: limit}
+}
+
+// Read returns the next frame, or io.EOF if the stream ends between frames.
+func (r *Reader) Read() (Frame, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(r.r, header[:]); err != nil {
+		return Frame{}, err
+	}
+	le := binary.LittleEndian
+	meta, data := uint64(le.Uint32(header[10:])), uint64(le.Uint32(header[14:]))
+	if meta+data > r.limit {
+		return Frame{}, fmt.Errorf("%w: %d bytes, over the limit of %d", ErrMalformed, meta+data, r.limit)
+	}
+	if header[9] > 1 {
+		return Frame{}, fmt.Errorf("%w: unknown flags %#x", ErrMalformed, header[9])
+	}
+	body := make([]byte, meta+data)
+	if _, err := io.ReadFull(r.r, body); errors.Is(err, io.EOF) {
+		return Frame{}, io.ErrUnexpectedEOF
+	} else if err != nil {
+		return Frame{}, err
+	}
+	return Frame{
+		Call:   le.Uint32(header[0:]),
+		Stream: le.Uint32(header[4:]),
+		Op:     Op(header[8]),
+		Last:   header[9] == 1,
+		Meta:   body[:meta:meta],
+		Data:   body[meta:],
+	}, nil
+}
+
+// Writer writes frames, from any number of goroutines.
+type Writer struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+// NewWriter returns a Writer that writes to w.
+func NewWriter(w io.Writer) *Writer { return &Writer{w: w} }
+
+// Write sends f in a single write, so that the peer wakes once.
+func (w *Writer) Write(f Frame) error {
+	var header [headerSize]byte
+	le := binary.LittleEndian
+	le.PutUint32(header[0:], f.Call)
+	le.PutUint32(header[4:], f.Stream)
+	header[8] = byte(f.Op)
+	if f.Last {
+		header[9] = 1
+	}
+	le.PutUint32(header[10:], uint32(len(f.Meta)))
+	le.PutUint32(header[14:], uint32(len(f.Data)))
+	encoded := slices.Concat(header[:], f.Meta, f.Data)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, err := w.w.Write(encoded)
+	return err
+}

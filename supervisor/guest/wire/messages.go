@@ -1,0 +1,48 @@
+package wire
+
+// Version rises with every change that an older peer would misread.
+const Version = 1
+
+// SetupRequest is the first request on a channel.
+type SetupRequest struct {
+	// Env is the environment of every command.
+	Env []string `json:"env"`
+}
+
+// SetupReply answers a SetupRequest.
+type SetupReply struct {
+	Version int `json:"version"`
+}
+
+// ExecRequest starts a shell.
+type ExecRequest struct {
+	// MaxProcs is the command's RLIMIT_NPROC.
+	MaxProcs int `json:"max_procs"`
+	// CPUs are the processors that it starts on.
+	CPUs []int `json:"cpus,omitempty"`
+}
+
+// Exit is how a shell ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus Signal.
+	Code   int `json:"code"`
+	Signal int `json:"signal,omitempty"`
+}
+
+// ReadRequest asks for up to Limit bytes of a file, from Offset.
+type ReadRequest struct {
+	Path   string `json:"path"`
+	Offset int64  `json:"offset"`
+	Limit  int64  `json:"limit"`
+}
+
+// FileInfo describes the file being read.
+type FileInfo struct {
+	Size int64 `json:"size"`
+}
+
+// WriteRequest replaces a file's content with Size bytes.
+type WriteRequest struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+}

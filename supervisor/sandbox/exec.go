@@ -1,0 +1,39 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// When earlier commands have filled the process table, a new one may go a
+// little over the limit, or it could not run the `ps | grep` that finds them.
+const (
+	rescueProcs    = 8
+	maxRescueProcs = 32
+)
+
+// Result is how a command ended.
+type Result struct {
+	wire.Exit
+	// Killed is whether the command was cut short.
+	Killed bool
+	// MemoryKills counts the sandbox's processes that were killed for memory meanwhile.
+	MemoryKills int
+}
+
+// Exec runs a script until it exits or ctx ends.
+func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Result, error) {
+	request := wire.ExecRequest{MaxProcs: s.Limits.Pids, CPUs: s.host.cpus.pick(s.Limits.Cores())}
+	defer s.host.cpus.release(request.CPUs)
+	if tasks := s.cgroup.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
+		request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
+	}
+	killsBefore := s.MemoryKills()
+	exit, killed, err := s.Guest.Exec(ctx, request, script, output)
+	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0)}, err
+}
+
+// MemoryKills counts the processes that have been killed for want of memory.
+func (s *Sandbox) MemoryKills() int { return s.cgroup.MemoryKills() }

@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"loombox/rootfs"
+	"loombox/rootfs/overlay"
+	"loombox/spec"
+)
+
+// Image is an image made ready for sandboxes.
+type Image struct {
+	root *overlay.Template
+	env  []string
+	// cpuinfo and stat are the host's, from which spec.Limits makes views.
+	cpuinfo, stat string
+}
+
+// Prepare checks an image and adds the guest to it.
+func (h *Host) Prepare(image *rootfs.Image) (*Image, error) {
+	if err := makeLeaseDir(); err != nil {
+		return nil, err
+	}
+	root, err := overlay.NewTemplate(append([]string{h.guestLayer}, image.Layers...), h.config.User)
+	if err != nil {
+		return nil, err
+	}
+	cpuinfo, cpuinfoErr := os.ReadFile("/proc/cpuinfo")
+	stat, statErr := os.ReadFile("/proc/stat")
+	return &Image{root: root, env: spec.Env(image.Env, root.Account), cpuinfo: string(cpuinfo), stat: string(stat)},
+		errors.Join(cpuinfoErr, statErr)
+}
+
+// pinGuest copies the guest into a layer under dir. Sandboxes then never touch
+// the installed file, and an upgrade does not reach a running server.
+func pinGuest(source, dir string) (layer string, err error) {
+	program, err := os.ReadFile(source)
+	if err != nil {
+		return "", fmt.Errorf("loombox-guest must be installed beside loombox: %w", err)
+	}
+	header, err := elf.NewFile(bytes.NewReader(program))
+	if err != nil || slices.ContainsFunc(header.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		return "", fmt.Errorf("%s is not a static Linux program; build it with `make build`", source)
+	}
+	target := filepath.Join(dir, spec.GuestPath)
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Dir(target), 0o755)); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(target, program, 0o555); err != nil {
+		return "", err
+	}
+	// Whatever the umask.
+	return dir, errors.Join(os.Chmod(target, 0o555), os.Chmod(filepath.Dir(target), 0o755), os.Chmod(dir, 0o755))
+}

@@ -1,0 +1,166 @@
+// Package supervisor keeps sessions: who owns them, how many there are and how
+// long they live. Its errors are sentences fit to show to the caller.
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"loombox/rootfs"
+	"loombox/spec"
+	"loombox/supervisor/sandbox"
+)
+
+// ErrLocked reports a state folder that another server is using.
+var ErrLocked = sandbox.ErrLocked
+
+var errShuttingDown = errors.New("the server is shutting down")
+
+// Config sets up a Supervisor.
+type Config struct {
+	StateDir string
+	Runtime  string
+	// Guest is the path of loombox-guest.
+	Guest       string
+	Policy      spec.Policy
+	MaxSessions int
+	// A session ends once unused for IdleTTL, and MaxTTL after it was opened.
+	IdleTTL, MaxTTL time.Duration
+	// GCInterval is how often the collector looks for such sessions.
+	GCInterval time.Duration
+	Log        *slog.Logger
+}
+
+// Principal is an owner of sessions.
+type Principal struct{ Name, Tenant string }
+
+// Supervisor runs the sessions of one state folder.
+type Supervisor struct {
+	config Config
+	host   *sandbox.Host
+	// image is set before ready is closed.
+	image    *sandbox.Image
+	ready    chan struct{}
+	stopping chan struct{}
+	// tasks are the collector, and one for each slot.
+	tasks    sync.WaitGroup
+	shutdown func() error
+
+	mu       sync.Mutex
+	sessions map[string]*session
+	// slots counts sandboxes from before they start until they are gone.
+	slots int
+	ended obituaries
+}
+
+// New locks the state folder and sweeps the orphans in it.
+func New(config Config) (*Supervisor, error) {
+	if _, err := checkKernel(); err != nil {
+		return nil, err
+	}
+	runtime, err := newRuntime(config.Runtime)
+	if err != nil {
+		return nil, err
+	}
+	host, err := sandbox.NewHost(sandbox.Config{
+		StateDir: config.StateDir, Runtime: runtime, Guest: config.Guest, User: config.Policy.User, Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Policy.Max.CPU = min(config.Policy.Max.CPU, float64(host.CPUs()))
+	s := &Supervisor{
+		config:   config,
+		host:     host,
+		ready:    make(chan struct{}),
+		stopping: make(chan struct{}),
+		sessions: map[string]*session{},
+	}
+	s.shutdown = sync.OnceValue(s.stop)
+	s.tasks.Go(s.collect)
+	return s, nil
+}
+
+// Start proves that a sandbox of the image runs a command, and then lets
+// sessions be opened.
+func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error) {
+	if err := s.takeSlot(); err != nil {
+		return err
+	}
+	s.image, err = s.host.Prepare(image)
+	if err == nil {
+		err = s.trial(ctx)
+	}
+	s.freeSlot()
+	if err == nil {
+		close(s.ready)
+	}
+	return err
+}
+
+func (s *Supervisor) trial(ctx context.Context) error {
+	limits, _ := s.config.Policy.Grant(spec.Limits{})
+	box, err := s.host.Start(s.image, limits)
+	if err != nil {
+		return fmt.Errorf("a sandbox does not start: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	result, err := box.Exec(ctx, "exit 0", io.Discard)
+	if err == nil && result.Code != 0 {
+		err = fmt.Errorf("the image's shell does not run: it exits with %d; is the image for this architecture?", result.Code)
+	}
+	return errors.Join(err, box.Destroy())
+}
+
+// Ready reports whether sessions can be opened.
+func (s *Supervisor) Ready() bool { return isClosed(s.ready) && !isClosed(s.stopping) }
+
+// Shutdown ends every session and leaves nothing behind.
+func (s *Supervisor) Shutdown() error { return s.shutdown() }
+
+func (s *Supervisor) stop() error {
+	s.mu.Lock()
+	close(s.stopping)
+	for _, session := range s.sessions {
+		s.end(session, errShuttingDown)
+	}
+	s.mu.Unlock()
+	s.tasks.Wait()
+	return s.host.Close()
+}
+
+func (s *Supervisor) takeSlot() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if isClosed(s.stopping) {
+		return errShuttingDown
+	}
+	if s.slots >= s.config.MaxSessions {
+		return fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions)
+	}
+	s.slots++
+	s.tasks.Add(1)
+	return nil
+}
+
+func (s *Supervisor) freeSlot() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slots--
+	s.tasks.Done()
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
