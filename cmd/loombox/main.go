@@ -1,0 +1,78 @@
+// Command loombox runs untrusted code in sandboxes and serves them as MCP tools.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"go.podman.io/storage/pkg/reexec"
+)
+
+// The supervisor unshares namespaces on threads that it then lets die. The main
+// thread cannot die, so no other goroutine may ever get it.
+func init() { runtime.LockOSThread() }
+
+type commandLine struct {
+	Serve   serveCmd   `cmd:"" help:"Serve sandboxes as MCP tools. The token comes from SANDBOX_AUTH_TOKEN or a file."`
+	Doctor  doctorCmd  `cmd:"" help:"Check that this host can run sandboxes, and say how to fix what fails."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+
+	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+}
+
+func main() {
+	if reexec.Init() {
+		return
+	}
+	// A closed log pipe must not kill the process before it has cleaned up.
+	// Unlike an ignored signal, a caught one is not inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "loombox:", oneLine(err))
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	command, err := parse(new(commandLine), args)
+	if err != nil {
+		return err
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run()
+}
+
+func parse(into *commandLine, args []string) (*kong.Context, error) {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	// Compose files and unit templates leave variables empty to mean unset.
+	for name, value := range environment() {
+		if value == "" {
+			if err := os.Unsetenv(envPrefix + name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	parser, err := kong.New(into, kong.Name("loombox"), kong.Vars{"version": versionLine()},
+		kong.Description("Runs untrusted code for AI agents in sandboxes, and serves them as MCP tools."))
+	if err != nil {
+		return nil, err
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return nil, fmt.Errorf("%w (see loombox --help)", err)
+	}
+	return command, nil
+}
+
+func oneLine(err error) string { return strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ") }

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"golang.org/x/sync/errgroup"
+
+	"loombox/mcp"
+	"loombox/rootfs"
+	"loombox/supervisor"
+)
+
+// drainTimeout is how long clients get to read their last replies at shutdown.
+const drainTimeout = 2 * time.Second
+
+type serveCmd struct {
+	HTTP    httpFlags    `embed:""`
+	Sandbox sandboxFlags `embed:""`
+}
+
+type serveSettings struct {
+	sandbox supervisor.Config
+	front   mcp.Config
+	notices []string // for the log, once start-up can no longer fail on a setting
+}
+
+func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveSettings, err error) {
+	if s.notices, err = ignoredSettings(env, flags); err != nil {
+		return s, err
+	}
+	if s.sandbox, err = c.Sandbox.config(); err != nil {
+		return s, err
+	}
+	if s.front, err = c.HTTP.config(env["AUTH_TOKEN"]); err != nil {
+		return s, err
+	}
+	switch {
+	case s.front.Token == "":
+		s.notices = append(s.notices, "anonymous mode: whoever can reach the listening address can run code; set SANDBOX_AUTH_TOKEN")
+	case s.front.AllowAnon:
+		s.notices = append(s.notices, "SANDBOX_ALLOW_ANON is ignored: a token is set, and callers must send it")
+	}
+	return s, nil
+}
+
+func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
+	s, err := c.settings(environment(), command.Flags())
+	if err != nil {
+		return err
+	}
+	// Programs that the server starts, such as mmdebstrap, must not inherit it.
+	if err := os.Unsetenv(envPrefix + "AUTH_TOKEN"); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("serve needs root to create namespaces, mounts and cgroups; run it with sudo")
+	}
+	if s.sandbox.Guest, err = findGuest(); err != nil {
+		return err
+	}
+	return c.serve(ctx, s, newLogger(slog.LevelInfo))
+}
+
+func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger) (err error) {
+	s.sandbox.Log, s.front.Log = log, log
+	sessions, err := supervisor.New(s.sandbox)
+	if errors.Is(err, supervisor.ErrLocked) {
+		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
+	} else if err != nil {
+		return err
+	}
+	store, err := rootfs.OpenStore(s.sandbox.StateDir)
+	if err != nil {
+		return errors.Join(fmt.Errorf("SANDBOX_STATE_DIR: %w", err), sessions.Shutdown())
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+
+	// Listen first: building the toolbox takes minutes, and probes need an answer.
+	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", strings.TrimSpace(c.HTTP.ListenAddr))
+	if err != nil {
+		return errors.Join(fmt.Errorf("SANDBOX_LISTEN_ADDR: %w", err), sessions.Shutdown())
+	}
+	for _, notice := range s.notices {
+		log.Warn(notice)
+	}
+	log.Info("listening", "addr", listener.Addr().String(), "version", version)
+	server := mcp.NewServer(sessions, s.front)
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return server.Serve(listener) })
+
+	if err = c.start(running, store, sessions, log); running.Err() != nil {
+		err = nil // interrupted, not failed
+	} else if err == nil {
+		<-running.Done()
+	}
+
+	// Sessions end first, so that calls in flight can still tell their callers why.
+	log.Info("shutting down")
+	err = errors.Join(err, sessions.Shutdown())
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	server.Shutdown(drain)
+	return errors.Join(err, group.Wait())
+}
+
+func (c *serveCmd) start(ctx context.Context, store *rootfs.Store, sessions *supervisor.Supervisor, log *slog.Logger) error {
+	image, err := resolveImage(ctx, store, c.Sandbox.Image, progressWriter(log))
+	if err != nil {
+		return err
+	}
+	if err := sessions.Start(ctx, image); err != nil {
+		return fmt.Errorf("%w (loombox doctor checks the host)", err)
+	}
+	log.Info("ready", "image", image.Name, "image_id", image.ID)
+	return nil
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"loombox/mcp"
+	"loombox/spec"
+	"loombox/supervisor"
+)
+
+const envPrefix = "SANDBOX_"
+
+// Upper bounds keep later arithmetic from overflowing; no host comes near them.
+const (
+	maxCPUs        = 1 << 16
+	maxMegabytes   = 1 << 30
+	maxCount       = 1 << 22 // the kernel's PID_MAX_LIMIT
+	maxOutputBytes = 256 << 20
+)
+
+// sandboxFlags say what a session is. Values stay text until a checker reads
+// them, so that every mistake is reported in the same form.
+type sandboxFlags struct {
+	StateDir       string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
+	Image          string `env:"SANDBOX_IMAGE" placeholder:"PATH" help:"A rootfs tar; unset means the built-in toolbox."`
+	Runtime        string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions."`
+	ContainerUser  string `env:"SANDBOX_CONTAINER_USER" default:"1000:1000" help:"UID[:GID] inside a session; never root."`
+	DefaultTmpfsMB string `env:"SANDBOX_DEFAULT_TMPFS_MB" default:"512" help:"Size of /work in MiB, unless a session asks."`
+	MaxTmpfsMB     string `env:"SANDBOX_MAX_TMPFS_MB" default:"2048" help:"Largest /work in MiB."`
+	MaxCPUs        string `env:"SANDBOX_MAX_CPUS" name:"max-cpus" default:"2" help:"Cores per session: default and ceiling."`
+	MaxMemMB       string `env:"SANDBOX_MAX_MEM_MB" default:"2048" help:"Memory per session in MiB: default and ceiling."`
+	MaxPids        string `env:"SANDBOX_MAX_PIDS" default:"512" help:"Processes and threads per session: default and ceiling."`
+	MaxSessions    string `env:"SANDBOX_MAX_SESSIONS" default:"32" help:"Sessions open at once."`
+	SessionIdleTTL string `env:"SANDBOX_SESSION_IDLE_TTL" default:"15m" help:"A session ends after this long without a call."`
+	SessionMaxTTL  string `env:"SANDBOX_SESSION_MAX_TTL" default:"1h" help:"A session ends at this age."`
+	GCInterval     string `env:"SANDBOX_GC_INTERVAL" default:"1m" help:"How often expired sessions are collected."`
+}
+
+// config leaves Guest and Log to the caller.
+func (f sandboxFlags) config() (supervisor.Config, error) {
+	var c checker
+	stateDir, err := filepath.Abs(f.StateDir)
+	if f.StateDir == "" {
+		err = errors.New("must not be empty")
+	}
+	c.check("STATE_DIR", err)
+	user, err := spec.ParseUser(strings.TrimSpace(f.ContainerUser))
+	c.check("CONTAINER_USER", err)
+	ceiling := spec.Limits{
+		CPU:     c.number("MAX_CPUS", f.MaxCPUs, spec.MinCPU, maxCPUs),
+		MemMB:   c.integer("MAX_MEM_MB", f.MaxMemMB, spec.MinMemMB, maxMegabytes),
+		TmpfsMB: c.integer("MAX_TMPFS_MB", f.MaxTmpfsMB, 1, maxMegabytes),
+		Pids:    c.integer("MAX_PIDS", f.MaxPids, spec.MinPids, maxCount),
+	}
+	cfg := supervisor.Config{
+		StateDir: stateDir,
+		Runtime:  c.choice("RUNTIME", f.Runtime, "runc", "crun", "runsc", "kata", "kata-runtime"),
+		Policy: spec.Policy{
+			User:           user,
+			Max:            ceiling,
+			DefaultTmpfsMB: min(c.integer("DEFAULT_TMPFS_MB", f.DefaultTmpfsMB, 1, maxMegabytes), ceiling.TmpfsMB),
+		},
+		MaxSessions: c.integer("MAX_SESSIONS", f.MaxSessions, 1, maxCount),
+		IdleTTL:     c.duration("SESSION_IDLE_TTL", f.SessionIdleTTL),
+		MaxTTL:      c.duration("SESSION_MAX_TTL", f.SessionMaxTTL),
+		GCInterval:  c.duration("GC_INTERVAL", f.GCInterval),
+	}
+	return cfg, c.err
+}
+
+// httpFlags say who may call.
+type httpFlags struct {
+	ListenAddr     string `env:"SANDBOX_LISTEN_ADDR" default:":9000" help:"[HOST]:PORT to listen on."`
+	AuthTokenFile  string `env:"SANDBOX_AUTH_TOKEN_FILE" placeholder:"PATH" help:"File that holds the bearer token, in place of SANDBOX_AUTH_TOKEN."`
+	AllowAnon      toggle `env:"SANDBOX_ALLOW_ANON" help:"Serve without a token. Whoever reaches the port can run code."`
+	AllowedOrigins string `env:"SANDBOX_ALLOWED_ORIGINS" placeholder:"URL,..." help:"Web origins that may call."`
+	MaxOutputBytes string `env:"SANDBOX_MAX_OUTPUT_BYTES" default:"1048576" help:"The most that one exec or read returns."`
+}
+
+// config takes the value of SANDBOX_AUTH_TOKEN, and leaves Log to the caller.
+func (f httpFlags) config(token string) (mcp.Config, error) {
+	var c checker
+	c.address("LISTEN_ADDR", f.ListenAddr)
+	cfg := mcp.Config{
+		AllowAnon:      c.boolean("ALLOW_ANON", string(f.AllowAnon)),
+		AllowedOrigins: c.origins("ALLOWED_ORIGINS", f.AllowedOrigins),
+		MaxOutputBytes: c.integer("MAX_OUTPUT_BYTES", f.MaxOutputBytes, 1, maxOutputBytes),
+		Version:        version,
+	}
+	var err error
+	switch {
+	case token != "" && f.AuthTokenFile != "":
+		c.check("AUTH_TOKEN_FILE", errors.New("SANDBOX_AUTH_TOKEN is set too; use only one"))
+	case token != "":
+		cfg.Token, err = cleanToken(token)
+		c.check("AUTH_TOKEN", err)
+	case f.AuthTokenFile != "":
+		cfg.Token, err = readToken(f.AuthTokenFile)
+		c.check("AUTH_TOKEN_FILE", err)
+	case !cfg.AllowAnon:
+		c.check("AUTH_TOKEN", errors.New("not set; set it or SANDBOX_AUTH_TOKEN_FILE, or SANDBOX_ALLOW_ANON=1 to serve without a token"))
+	}
+	return cfg, c.err
+}
+
+// environment returns the SANDBOX_ variables, without the prefix and trimmed.
+func environment() map[string]string {
+	env := map[string]string{}
+	for _, entry := range os.Environ() {
+		if entry, ok := strings.CutPrefix(entry, envPrefix); ok {
+			name, value, _ := strings.Cut(entry, "=")
+			env[name] = strings.TrimSpace(value)
+		}
+	}
+	return env
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"loombox/spec"
+	"loombox/supervisor"
+)
+
+// load reads serve's settings from words, each NAME=VALUE or a flag.
+func load(t *testing.T, words ...string) (serveSettings, error) {
+	t.Helper()
+	for name := range environment() {
+		t.Setenv(envPrefix+name, "")
+	}
+	args := []string{"serve"}
+	for _, word := range words {
+		if name, value, _ := strings.Cut(word, "="); strings.HasPrefix(name, "--") {
+			args = append(args, word)
+		} else {
+			t.Setenv(envPrefix+name, value)
+		}
+	}
+	var cli commandLine
+	command, err := parse(&cli, args)
+	if err != nil {
+		return serveSettings{}, err
+	}
+	return cli.Serve.settings(environment(), command.Flags())
+}
+
+func TestDefaults(t *testing.T) {
+	got, err := load(t, "AUTH_TOKEN=x", "MAX_CPUS=", "RUNTIME= ", "TLS_CERT=")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := supervisor.Config{
+		StateDir: "/var/lib/loombox", Runtime: "runc", MaxSessions: 32, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
+		Policy: spec.Policy{User: spec.User{UID: 1000, GID: 1000}, Max: spec.Limits{CPU: 2, MemMB: 2048, TmpfsMB: 2048, Pids: 512}, DefaultTmpfsMB: 512},
+	}
+	if diff := cmp.Diff(want, got.sandbox); diff != "" || got.front.MaxOutputBytes != 1<<20 || got.front.AllowAnon || len(got.notices) > 0 {
+		t.Errorf("%+v\n%s", got, diff)
+	}
+}
+
+func TestFlagsBeatVariables(t *testing.T) {
+	got, err := load(t, "MAX_CPUS=junk", "--max-cpus=0.5", "ALLOW_ANON=no", "--allow-anon", "--max-tmpfs-mb=100",
+		"ALLOWED_ORIGINS=https://A.example:443/, http://localhost:6274")
+	if err != nil || got.sandbox.Policy.Max.CPU != 0.5 || !got.front.AllowAnon || got.sandbox.Policy.DefaultTmpfsMB != 100 ||
+		!slices.Equal(got.front.AllowedOrigins, []string{"https://a.example", "http://localhost:6274"}) {
+		t.Errorf("%+v, %v", got, err)
+	}
+}
+
+func TestBooleans(t *testing.T) {
+	for word, on := range map[string]bool{"1": true, "TRUE": true, " yes": true, "On": true, "0": false, "False": false, "off": false, "": false} {
+		for _, setting := range []string{"ALLOW_ANON=", "--allow-anon="} {
+			if got, err := load(t, "AUTH_TOKEN=x", setting+word); err != nil || got.front.AllowAnon != on {
+				t.Errorf("%s%q: %t, %v", setting, word, got.front.AllowAnon, err)
+			}
+		}
+	}
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	for _, setting := range []string{
+		"AUTH_TOKEN=", "AUTH_TOKEN=s3cret\nline", "AUTH_TOKEN_FILE=/dev/null", "ALLOW_ANON=maybe", "LISTEN_ADDR=9000", "LISTEN_ADDR=:70000",
+		"ALLOWED_ORIGINS=*", "ALLOWED_ORIGINS=a.example", "ALLOWED_ORIGINS=https://a.example/path", "MAX_OUTPUT_BYTES=0",
+		"RUNTIME=docker", "CONTAINER_USER=0:0", "MAX_CPUS=NaN", "MAX_CPUS=0", "MAX_MEM_MB=2G", "MAX_MEM_MB=63", "MAX_PIDS=15",
+		"MAX_TMPFS_MB=-1", "DEFAULT_TMPFS_MB=1.5", "MAX_SESSIONS=0", "SESSION_IDLE_TTL=15", "SESSION_MAX_TTL=-1h", "GC_INTERVAL=0s",
+		"TLS_CERT=c", "TLS_KEY=k", "TOKENS_FILE=t", "TENANT_ISOLATION=on", "MAX_SESSIONS_PER_PRINCIPAL=2", "ALLOW_EGRESS=maybe",
+	} {
+		name, _, _ := strings.Cut(setting, "=")
+		_, err := load(t, "AUTH_TOKEN=s3cret", setting)
+		if err == nil || !strings.HasPrefix(err.Error(), envPrefix+name+": ") || strings.Contains(err.Error(), "\n") || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%q: %v", setting, err)
+		}
+	}
+	if _, err := load(t, "ALLOW_ANON=1", "--auth-token=x"); err == nil {
+		t.Error("the token was taken as a flag")
+	}
+}
+
+func TestIgnoredSettingsGetANotice(t *testing.T) {
+	got, err := load(t, "AUTH_TOKEN=x", "ALLOW_EGRESS=1", "MAX_MEMORY=1", "PODMAN_BIN=podman", "LIVE_RESTORE=0", "TENANT_ISOLATION=off")
+	var names []string
+	for _, notice := range got.notices {
+		names = append(names, strings.Fields(notice)[0])
+	}
+	if err != nil || !slices.Equal(names, []string{"SANDBOX_ALLOW_EGRESS", "SANDBOX_MAX_MEMORY", "SANDBOX_PODMAN_BIN"}) {
+		t.Errorf("%q, %v", got.notices, err)
+	}
+}
+
+func TestTokenFileAsPeopleSaveIt(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "token")
+	for content, want := range map[string]string{
+		"ab": "ab", "ab\n": "ab", "\uFEFFab\r\n\r\n": "ab", "\xff\xfea\x00b\x00\r\x00\n\x00": "ab",
+		"": "", "\n": "", "a\nb": "", strings.Repeat("a", maxTokenBytes+1): "",
+	} {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		// A bad file must stop start-up, never fall back to anonymous mode.
+		if got, err := load(t, "AUTH_TOKEN_FILE="+path, "ALLOW_ANON=1"); got.front.Token != want || (err != nil) != (want == "") {
+			t.Errorf("%.20q: got %q, %v", content, got.front.Token, err)
+		}
+	}
+}
+
+func TestIntegersAreTakenExactlyWithinTheirRange(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var c checker
+		n := rapid.OneOf(rapid.IntRange(5, 25), rapid.Int()).Draw(t, "n")
+		if got := c.integer("N", " "+strconv.Itoa(n), 10, 20); got != n || (c.err == nil) != (10 <= n && n <= 20) {
+			t.Fatalf("got %d, %v", got, c.err)
+		}
+	})
+}
+
+func TestProgressBecomesLogRecords(t *testing.T) {
+	var log strings.Builder
+	w := &lineLogger{log: slog.New(slog.NewJSONHandler(&log, nil))}
+	for _, part := range []string{"one", " line\r\n\ntwo\r"} {
+		_, _ = w.Write([]byte(part))
+	}
+	if got := log.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, `"progress":"one line"`) {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,120 @@
+// Package mcp is loombox's front end: it serves a supervisor's sessions as MCP
+// tools over stateless Streamable HTTP. It knows nothing of containers.
+package mcp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	mcpserver "github.com/mark3labs/mcp-go/server"
+
+	"loombox/mcp/internal/gate"
+	"loombox/supervisor"
+)
+
+const instructions = "Runs code in isolated Linux sandboxes. Call sandbox_open once, reuse its session_id " +
+	"to write files, run commands and read results, and call sandbox_close when done."
+
+// Config holds the front end's settings.
+type Config struct {
+	Token          string   // the bearer token
+	AllowAnon      bool     // without a Token, admit callers of a loopback Host; otherwise nobody gets in
+	AllowedOrigins []string // the web origins that may call
+	MaxOutputBytes int      // the most that one exec or read returns
+	Version        string
+	Log            *slog.Logger
+}
+
+// A Server answers HTTP requests on behalf of a supervisor.
+type Server struct {
+	cfg       Config
+	sessions  *supervisor.Supervisor
+	transport *mcpserver.StreamableHTTPServer
+	http      *gate.Server
+}
+
+// NewServer returns a Server for sessions.
+func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
+	s := &Server{cfg: cfg, sessions: sessions}
+
+	protocol := mcpserver.NewMCPServer("loombox", cfg.Version,
+		mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithRecovery())
+	protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool())
+	s.transport = mcpserver.NewStreamableHTTPServer(protocol,
+		mcpserver.WithStateLess(true), mcpserver.WithStreamableHTTPLogger(cfg.Log))
+
+	authenticate := gate.Bearer(cfg.Token)
+	if cfg.Token == "" && cfg.AllowAnon {
+		authenticate = gate.Anonymous
+	}
+	router := chi.NewRouter()
+	router.Use(gate.Origins(cfg.AllowedOrigins))
+	for _, method := range []string{http.MethodGet, http.MethodHead} {
+		router.MethodFunc(method, "/healthz", serveHealth)
+		router.MethodFunc(method, "/readyz", s.serveReady)
+	}
+	router.With(authenticate).Post("/mcp", s.serveMCP)
+	s.http = gate.NewServer(router, cfg.Log)
+	return s
+}
+
+// Serve answers connections from l. It returns nil after Shutdown.
+func (s *Server) Serve(l net.Listener) error {
+	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown lets replies in flight finish until ctx ends, then drops the rest.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.transport.CloseSessions(ctx) // subscriptions never finish by themselves
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close() // only the listener can fail to close, and Shutdown closed it
+	}
+}
+
+func serveHealth(w http.ResponseWriter, _ *http.Request) {
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
+	if !s.sessions.Ready() {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	serveHealth(w, r)
+}
+
+// requestKey holds the HTTP request's own context. Tools run under it, so that
+// hanging up is the only way to cancel a call: mcp-go finds the target of a
+// notifications/cancelled by ids that callers choose and may share.
+type requestKey struct{}
+
+// serveMCP enters mcp-go below its ServeHTTP, whose body limit and Host check
+// the gate replaces.
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
+	body, ok := gate.ReadMessage(w, r)
+	if !ok {
+		return
+	}
+	// Even when stateless, mcp-go files calls under this header, and would
+	// refuse two callers that share a stale value and a request id.
+	r.Header.Del(mcpserver.HeaderKeySessionID)
+	s.transport.Handle(replyWriter{gate.Writer{ResponseWriter: w}}, &mcpserver.HTTPRequest{
+		Method:  r.Method,
+		URL:     r.URL,
+		Header:  r.Header,
+		Body:    body,
+		Context: context.WithValue(r.Context(), requestKey{}, r.Context()),
+	})
+}
+
+type replyWriter struct{ gate.Writer }
+
+func (replyWriter) CanStream() bool { return true }

@@ -1,0 +1,150 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	mcpserver "github.com/mark3labs/mcp-go/server"
+
+	"loombox/spec"
+	"loombox/supervisor"
+)
+
+const networkNone = "none"
+
+type openArgs struct {
+	Network   string  `json:"network,omitempty" enum:"none,egress" doc:"This server grants only none."`
+	TmpfsMB   int     `json:"tmpfs_mb,omitempty" doc:"Size of /work in MiB. Its files count as memory."`
+	CPU       float64 `json:"cpu,omitempty" doc:"CPU cores."`
+	MemMB     int     `json:"mem_mb,omitempty" doc:"Memory in MiB."`
+	Pids      int     `json:"pids,omitempty" doc:"Most processes and threads."`
+	Workspace string  `json:"workspace,omitempty" doc:"Name of a durable workspace. Not available on this server."`
+	Expose    string  `json:"expose,omitempty" doc:"Host alias for the session's servers. Not available on this server."`
+}
+
+type openResult struct {
+	SessionID     string      `json:"session_id"`
+	WorkspacePath string      `json:"workspace_path"`
+	Network       string      `json:"network"`
+	ExpiresAt     string      `json:"expires_at"`
+	Runtime       string      `json:"runtime"`
+	Limits        spec.Limits `json:"limits"`
+	Warnings      []string    `json:"warnings" doc:"What was asked for and not granted."`
+}
+
+func (r openResult) text() string { return jsonText(r) }
+
+func (s *Server) openTool() mcpserver.ServerTool {
+	return tool[openArgs, openResult]{
+		name:  "sandbox_open",
+		title: "Open a sandbox",
+		description: "Open an isolated Linux sandbox and get its session_id. It has an empty, writable /work, a read-only system, " +
+			"no root and no network. Files and background processes last until the session is closed, sits idle too long, or reaches expires_at. " +
+			"Omit the limits to get the defaults; the reply says what was granted.",
+		run: s.open,
+	}.bind(s.cfg.Log)
+}
+
+func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, error) {
+	if a.Workspace != "" {
+		return openResult{}, errors.New("this server has no durable workspaces; omit workspace to get a /work that lasts as long as the session")
+	}
+	info, err := s.sessions.Open(ctx, c.who, supervisor.OpenRequest{
+		Limits: spec.Limits{CPU: a.CPU, MemMB: a.MemMB, TmpfsMB: a.TmpfsMB, Pids: a.Pids},
+	})
+	if err != nil {
+		return openResult{}, err
+	}
+	c.session = info.ID
+	warnings := append([]string{}, info.Warnings...)
+	if a.Network == "egress" {
+		warnings = append(warnings, "network egress is not available on this server: the session has loopback only, so downloads will fail")
+	}
+	if a.Expose != "" {
+		warnings = append(warnings, "expose is not available on this server: servers in the session can be reached only from inside it")
+	}
+	return openResult{
+		SessionID:     info.ID,
+		WorkspacePath: spec.WorkDir,
+		Network:       networkNone,
+		ExpiresAt:     timestamp(info.Expires),
+		Runtime:       info.Runtime,
+		Limits:        info.Limits,
+		Warnings:      warnings,
+	}, nil
+}
+
+type closeArgs struct {
+	SessionID string `json:"session_id" max:"128"`
+}
+
+type closeResult struct {
+	SessionID string `json:"session_id"`
+	Closed    bool   `json:"closed" doc:"False if there was no such session."`
+}
+
+func (r closeResult) text() string {
+	if !r.Closed {
+		return "no such session (already closed?)"
+	}
+	return "closed " + r.SessionID
+}
+
+func (s *Server) closeTool() mcpserver.ServerTool {
+	return tool[closeArgs, closeResult]{
+		name:        "sandbox_close",
+		title:       "Close a sandbox",
+		description: "Close a session: its processes are killed and its files are deleted. Read what you need first.",
+		destructive: true,
+		idempotent:  true,
+		run:         s.close,
+	}.bind(s.cfg.Log)
+}
+
+func (s *Server) close(_ context.Context, c *call, a closeArgs) (closeResult, error) {
+	c.session = a.SessionID
+	found, err := s.sessions.Close(c.who, a.SessionID)
+	return closeResult{SessionID: a.SessionID, Closed: found}, err
+}
+
+type listResult struct {
+	Sessions []listedSession `json:"sessions"`
+}
+
+type listedSession struct {
+	SessionID string `json:"session_id"`
+	Network   string `json:"network"`
+	CreatedAt string `json:"created_at"`
+	LastUsed  string `json:"last_used"`
+	ExpiresAt string `json:"expires_at"`
+}
+
+func (r listResult) text() string { return jsonText(r) }
+
+func (s *Server) listTool() mcpserver.ServerTool {
+	return tool[struct{}, listResult]{
+		name:        "sandbox_list",
+		title:       "List sandboxes",
+		description: "List your open sessions.",
+		readOnly:    true,
+		idempotent:  true,
+		run:         s.list,
+	}.bind(s.cfg.Log)
+}
+
+func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error) {
+	sessions := []listedSession{}
+	for _, info := range s.sessions.List(c.who) {
+		sessions = append(sessions, listedSession{
+			SessionID: info.ID,
+			Network:   networkNone,
+			CreatedAt: timestamp(info.Created),
+			LastUsed:  timestamp(info.LastUsed),
+			ExpiresAt: timestamp(info.Expires),
+		})
+	}
+	return listResult{Sessions: sessions}, nil
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

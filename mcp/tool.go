@@ -1,0 +1,111 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"time"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+	mcpserver "github.com/mark3labs/mcp-go/server"
+
+	"loombox/mcp/internal/args"
+	"loombox/mcp/internal/gate"
+	"loombox/supervisor"
+)
+
+// An outcome is how a call ended, as the log tells it.
+type outcome string
+
+const (
+	outcomeOK        outcome = "ok"
+	outcomeInvalid   outcome = "invalid" // the arguments did not decode
+	outcomeError     outcome = "error"
+	outcomeCancelled outcome = "cancelled"
+	outcomeExit      outcome = "nonzero_exit"
+	outcomeTimeout   outcome = "timeout"
+)
+
+// A call is one use of a tool. The tool fills in what the log should say.
+type call struct {
+	who     supervisor.Principal
+	session string
+	outcome outcome // anything but outcomeOK sets isError
+}
+
+// A result is a tool's structuredContent, and can put itself as the one text
+// block. Each stands alone, because some clients show only one of the two.
+type result interface{ text() string }
+
+// A tool takes arguments A and answers R; its schemas come from those types.
+type tool[A any, R result] struct {
+	name, title, description          string
+	readOnly, destructive, idempotent bool
+
+	run func(context.Context, *call, A) (R, error)
+}
+
+func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
+	decoder := args.NewDecoder[A]()
+	answer := func(ctx context.Context, c *call, arguments any) *mcpgo.CallToolResult {
+		a, err := decoder.Decode(arguments)
+		if err != nil {
+			c.outcome = outcomeInvalid
+			return mcpgo.NewToolResultError(err.Error())
+		}
+		r, err := t.run(ctx, c, a)
+		if err != nil {
+			if c.outcome = outcomeError; ctx.Err() != nil {
+				c.outcome = outcomeCancelled
+			}
+			return mcpgo.NewToolResultError(err.Error())
+		}
+		reply := mcpgo.NewToolResultStructured(r, r.text())
+		reply.IsError = c.outcome != outcomeOK
+		return reply
+	}
+	return mcpserver.ServerTool{
+		Tool: mcpgo.Tool{
+			Name:            t.name,
+			Description:     t.description,
+			RawInputSchema:  decoder.Schema(),
+			RawOutputSchema: args.ResultSchema[R](),
+			Annotations: mcpgo.ToolAnnotation{
+				Title:           t.title,
+				ReadOnlyHint:    &t.readOnly,
+				DestructiveHint: &t.destructive,
+				IdempotentHint:  &t.idempotent,
+				OpenWorldHint:   new(false),
+			},
+		},
+		Handler: func(derived context.Context, request mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
+			start := time.Now()
+			ctx := derived.Value(requestKey{}).(context.Context)
+			c := call{who: supervisor.Principal{Name: gate.Caller(ctx)}, outcome: outcomeOK}
+			reply := answer(ctx, &c, request.Params.Arguments)
+			log.LogAttrs(ctx, slog.LevelInfo, "call",
+				slog.String("tool", t.name),
+				slog.String("session", c.session),
+				slog.String("outcome", string(c.outcome)),
+				slog.Float64("duration_ms", float64(time.Since(start).Microseconds())/1000))
+			return reply, nil
+		},
+	}
+}
+
+// jsonText is the text of results that programs parse.
+func jsonText(r result) string {
+	data, err := json.Marshal(r)
+	if err != nil {
+		panic(err) // results hold only strings, booleans and finite numbers
+	}
+	return string(data)
+}
+
+// orCeiling gives the ceiling in place of zero and of anything above it.
+func orCeiling(asked, ceiling int) int {
+	if asked == 0 {
+		return ceiling
+	}
+	return min(asked, ceiling)
+}
