@@ -12,3 +12,5 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+
+type args = harness.Args
