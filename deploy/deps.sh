@@ -30,6 +30,7 @@ for job; do
 		;;
 	toolbox)
 		have mmdebstrap || missing mmdebstrap 'mmdebstrap apt' 'mmdebstrap apt'
+		have gpg || missing gpg gnupg2 gnupg
 		test -e /usr/share/keyrings/debian-archive-keyring.gpg || missing debian-archive-keyring debian-keyring debian-archive-keyring
 		;;
 	test)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"strings"
@@ -13,6 +14,13 @@ import (
 	"go.podman.io/storage/pkg/archive"
 	"pgregory.net/rapid"
 )
+
+// A fixed seed keeps the properties repeatable; -rapid.seed overrides it.
+func init() {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
 
 func file(name string, size int64) tar.Header {
 	return tar.Header{Name: name, Size: size, Mode: 0o644}
@@ -36,10 +44,10 @@ func makeTar(t rapid.TB, headers ...tar.Header) []byte {
 	return buf.Bytes()
 }
 
-func compress(t *testing.T, data []byte, with archive.Compression) []byte {
+func compress(t *testing.T, data []byte) []byte {
 	t.Helper()
 	var buf bytes.Buffer
-	w, err := archive.CompressStream(&buf, with)
+	w, err := archive.CompressStream(&buf, archive.Gzip)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +63,7 @@ func compress(t *testing.T, data []byte, with archive.Compression) []byte {
 func TestScanIgnoresCompression(t *testing.T) {
 	plain := makeTar(t, file("./bin/sh", 700))
 	want := content{digest: digest.FromBytes(plain), size: int64(len(plain))}
-	for _, data := range [][]byte{plain, compress(t, plain, archive.Gzip)} {
+	for _, data := range [][]byte{plain, compress(t, plain)} {
 		if got, err := scan(bytes.NewReader(data), importLimits); got != want || err != nil {
 			t.Errorf("scan = %v, %v; want %v", got, err, want)
 		}
@@ -64,7 +72,7 @@ func TestScanIgnoresCompression(t *testing.T) {
 
 func TestScanNamesTheFault(t *testing.T) {
 	sh := file("bin/sh", 10)
-	badChecksum := compress(t, makeTar(t, sh), archive.Gzip)
+	badChecksum := compress(t, makeTar(t, sh))
 	badChecksum[len(badChecksum)-8]++
 	for name, c := range map[string]struct {
 		data []byte
@@ -76,13 +84,13 @@ func TestScanNamesTheFault(t *testing.T) {
 		"no entries":       {makeTar(t), errEmpty},
 		"short text":       {[]byte("hello\n"), errNotTar},
 		"long text":        {bytes.Repeat([]byte("hello\n"), 500), errNotTar},
-		"compressed text":  {compress(t, []byte("hello\n"), archive.Gzip), errNotTar},
+		"compressed text":  {compress(t, []byte("hello\n")), errNotTar},
 		"bad checksum":     {badChecksum, errDamaged},
 		"image archive":    {makeTar(t, file("manifest.json", 2), file("blobs/sha256/00", 9)), errNotRootfs},
 		"wrapping folder":  {makeTar(t, file("rootfs/bin/sh", 1)), errNotRootfs},
 		"climbing name":    {makeTar(t, sh, file("bin/../../x", 1)), errEscapes},
 		"climbing link":    {makeTar(t, sh, tar.Header{Typeflag: tar.TypeLink, Name: "x", Linkname: "../x"}), errEscapes},
-		"compression bomb": {compress(t, makeTar(t, file("bin/sh", 2<<20)), archive.Gzip), errTooLarge},
+		"compression bomb": {compress(t, makeTar(t, file("bin/sh", 2<<20))), errTooLarge},
 		"endless padding":  {append(makeTar(t, sh), make([]byte, 2<<20)...), errTooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {
