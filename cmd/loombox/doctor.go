@@ -121,7 +121,7 @@ func checkSession(ctx context.Context, r *report, sessions *supervisor.Superviso
 		info, err = sessions.Open(ctx, who, supervisor.OpenRequest{})
 	}
 	if !r.add(supervisor.Check{Name: "session", Detail: fmt.Sprintf("opened in %d ms", time.Since(start).Milliseconds()), Err: err,
-		Fix: "the image needs bash or sh for this architecture; in a container, loombox needs --privileged"}) {
+		Fix: "check that the image has bash or sh for this architecture, and that a container around loombox is privileged"}) {
 		return
 	}
 	for _, probe := range probes {

@@ -103,7 +103,9 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	}
 
 	// Sessions end first, so that calls in flight can still tell their callers why.
-	log.Info("shutting down")
+	if err == nil {
+		log.Info("shutting down")
+	}
 	err = errors.Join(err, sessions.Shutdown())
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()

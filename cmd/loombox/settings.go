@@ -57,7 +57,7 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 	}
 	cfg := supervisor.Config{
 		StateDir: stateDir,
-		Runtime:  c.choice("RUNTIME", f.Runtime, "runc", "crun", "runsc", "kata", "kata-runtime"),
+		Runtime:  c.choice("RUNTIME", f.Runtime, "runc"),
 		Policy: spec.Policy{
 			User:           user,
 			Max:            ceiling,

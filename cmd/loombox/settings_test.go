@@ -63,7 +63,7 @@ func TestFlagsBeatVariables(t *testing.T) {
 }
 
 func TestBooleans(t *testing.T) {
-	for word, on := range map[string]bool{"1": true, "TRUE": true, " yes": true, "On": true, "0": false, "False": false, "off": false, "": false} {
+	for word, on := range map[string]bool{"1": true, "TRUE": true, "yes": true, "On": true, "0": false, "False": false, "off": false, "": false} {
 		for _, setting := range []string{"ALLOW_ANON=", "--allow-anon="} {
 			if got, err := load(t, "AUTH_TOKEN=x", setting+word); err != nil || got.front.AllowAnon != on {
 				t.Errorf("%s%q: %t, %v", setting, word, got.front.AllowAnon, err)

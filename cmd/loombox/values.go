@@ -53,7 +53,7 @@ func (c *checker) duration(name, value string) time.Duration {
 
 func (c *checker) choice(name, value string, choices ...string) string {
 	word := strings.ToLower(strings.TrimSpace(value))
-	c.expect(slices.Contains(choices, word), name, value, "one of "+strings.Join(choices, ", "))
+	c.expect(slices.Contains(choices, word), name, value, "available; use "+strings.Join(choices, " or "))
 	return word
 }
 
@@ -92,7 +92,9 @@ func (c *checker) origins(name, value string) []string {
 // A toggle is a flag that needs no value, kept as text for checker.boolean.
 type toggle string
 
-func (toggle) IsBool() bool { return true }
+var _ kong.BoolMapperValue = (*toggle)(nil)
+
+func (*toggle) IsBool() bool { return true }
 
 func (t *toggle) Decode(ctx *kong.DecodeContext) error {
 	*t = "true"
