@@ -166,7 +166,7 @@ func TestImageThatIsBrokenLeavesTheStoreAsItWas(t *testing.T) {
 		"cut in a file":       {good[:len(good)/2], "truncated"},
 		"cut between entries": {good[:len(good)-1024], "truncated"},
 		"corrupt gzip":        {zipped, "corrupt"},
-		"fails half unpacked": {busyboxTar(t, tarLink(tar.TypeLink, "link", "absent")), "absent"},
+		"fails half unpacked": {busyboxTar(t, tarLink(tar.TypeLink, "link", "absent")), "unpacking failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			refuseImage(t, h.with(t, c.data), h.tar, c.want)
