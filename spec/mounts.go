@@ -32,6 +32,7 @@ var readonlyPaths = []string{
 	"/proc/irq",
 	"/proc/sys",
 	"/proc/sysrq-trigger",
+	"/sys/fs/cgroup", // under v1, a tmpfs that the runtime leaves writable
 }
 
 func (s Sandbox) mounts() []specs.Mount {

@@ -27,19 +27,12 @@ const PidsHeadroom = 128
 // its root, which owns the image and never runs, and one for its user.
 const HostIDs = 2
 
-// Host is what the spec must know of the machine.
-type Host struct {
-	// SwapAccounting is whether cgroups can limit swap.
-	SwapAccounting bool
-	// OpenFiles is the supervisor's hard limit, which it may be unable to exceed.
-	OpenFiles uint64
-}
-
 // Sandbox describes one sandbox.
 type Sandbox struct {
 	User   User
 	Limits Limits
-	Host   Host
+	// LimitSwap is whether the kernel accounts swap to cgroups.
+	LimitSwap bool
 	// HostID is the first of its HostIDs.
 	HostID uint32
 	// Rootfs is the folder of the mounted image.
@@ -81,7 +74,6 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 			User:            specs.User{UID: s.User.UID, GID: s.User.GID},
 			Capabilities:    &specs.LinuxCapabilities{},
 			NoNewPrivileges: true,
-			Rlimits:         s.rlimits(),
 		},
 		Linux: &specs.Linux{
 			Namespaces: []specs.LinuxNamespace{
@@ -108,7 +100,7 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 func (s Sandbox) resources() *specs.LinuxResources {
 	const period = 100_000 // µs
 	memory := &specs.LinuxMemory{Limit: new(int64(s.Limits.MemMB) * mb)}
-	if s.Host.SwapAccounting {
+	if s.LimitSwap {
 		memory.Swap = memory.Limit // counts memory and swap together, so: no swap
 	}
 	return &specs.LinuxResources{
@@ -116,14 +108,5 @@ func (s Sandbox) resources() *specs.LinuxResources {
 		CPU:     &specs.LinuxCPU{Period: new(uint64(period)), Quota: new(int64(s.Limits.CPU*period + 0.5))},
 		Pids:    &specs.LinuxPids{Limit: new(int64(s.Limits.Pids + PidsHeadroom))},
 		Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}, // runtimes add null, zero, random and ttys
-	}
-}
-
-func (s Sandbox) rlimits() []specs.POSIXRlimit {
-	files := min(s.Host.OpenFiles, 65536)
-	return []specs.POSIXRlimit{
-		{Type: "RLIMIT_NOFILE", Soft: files, Hard: files},
-		// A core file would fill /work.
-		{Type: "RLIMIT_CORE"},
 	}
 }

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -49,7 +50,24 @@ func harden() error {
 
 	// The heap counts against the session, and is copied by every fork.
 	debug.SetGCPercent(25)
-	return nil
+	return setLimits()
+}
+
+// maxOpenFiles is plenty, and few enough for programs that close them one by one.
+const maxOpenFiles = 65536
+
+// setLimits sets the limits that all commands inherit. A runtime would set them
+// from outside, which takes a capability that a sidecar may lack.
+func setLimits() error {
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return fmt.Errorf("read the limit on open files: %w", err)
+	}
+	most := min(files.Max, maxOpenFiles)
+	return errors.Join(
+		unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: most, Max: most}),
+		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}), // a core file would fill /work
+	)
 }
 
 // openChannel returns stdin and stdout in non-blocking mode, so that waiting

@@ -40,7 +40,6 @@ type Host struct {
 	cgroups    *cgroup.Tree
 	cpus       *cpuPicker
 	guestLayer string
-	openFiles  uint64
 }
 
 // NewHost locks the state folder and sweeps what an earlier server left.
@@ -64,11 +63,6 @@ func NewHost(config Config) (_ *Host, err error) {
 	if h.cpus, err = newCPUPicker(); err != nil {
 		return nil, err
 	}
-	var files unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
-		return nil, err
-	}
-	h.openFiles = files.Max
 	return h, h.claimCgroups()
 }
 

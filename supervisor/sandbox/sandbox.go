@@ -57,13 +57,13 @@ func (s *Sandbox) start(image *Image) error {
 		return err
 	}
 	description := spec.Sandbox{
-		User:   s.host.config.User,
-		Limits: s.Limits,
-		Host:   spec.Host{SwapAccounting: s.host.cgroups.LimitsSwap(), OpenFiles: s.host.openFiles},
-		HostID: s.hostID,
-		Rootfs: overlay.RootDir,
-		Views:  overlay.ViewsDir,
-		Cgroup: s.cgroup.Path(),
+		User:      s.host.config.User,
+		Limits:    s.Limits,
+		LimitSwap: s.host.cgroups.LimitsSwap(),
+		HostID:    s.hostID,
+		Rootfs:    overlay.RootDir,
+		Views:     overlay.ViewsDir,
+		Cgroup:    s.cgroup.Path(),
 	}
 	oci, err := description.OCI()
 	if err != nil {

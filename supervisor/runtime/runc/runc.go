@@ -12,7 +12,6 @@ import (
 	_ "github.com/opencontainers/runc/libcontainer/nsenter" // enters the namespaces before Go starts
 	"github.com/opencontainers/runc/libcontainer/seccomp"
 	"github.com/opencontainers/runc/libcontainer/specconv"
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	// Without this, libcontainer cannot apply the device rules.
@@ -82,22 +81,7 @@ func configure(b runtime.Bundle) (*configs.Config, error) {
 	}
 	config.Namespaces.Add(configs.NEWUSER, b.UserNS)
 	config.Namespaces.Add(configs.NEWIPC, b.IPCNS)
-	config.Rlimits, err = rlimits(b.Spec.Process.Rlimits)
-	return config, err
-}
-
-// rlimits converts what specconv leaves to the runc command.
-func rlimits(limits []specs.POSIXRlimit) ([]configs.Rlimit, error) {
-	resources := map[string]int{"RLIMIT_CORE": unix.RLIMIT_CORE, "RLIMIT_NOFILE": unix.RLIMIT_NOFILE}
-	var converted []configs.Rlimit
-	for _, limit := range limits {
-		resource, ok := resources[limit.Type]
-		if !ok {
-			return nil, fmt.Errorf("unknown limit %s", limit.Type)
-		}
-		converted = append(converted, configs.Rlimit{Type: resource, Soft: limit.Soft, Hard: limit.Hard})
-	}
-	return converted, nil
+	return config, nil
 }
 
 type container struct{ init *libcontainer.Process }
