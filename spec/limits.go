@@ -64,7 +64,7 @@ func (p Policy) Grant(want Limits) (Limits, []string) {
 	}
 
 	// Left to the default, /work leaves a fair share to /tmp and /dev/shm.
-	size, room := min(p.DefaultTmpfsMB, p.Max.TmpfsMB), got.MemMB/2
+	size, room := min(p.DefaultTmpfsMB, p.Max.TmpfsMB), min(got.MemMB/2, maxWorkMB(got.MemMB))
 	if want.TmpfsMB > 0 {
 		size, room = clamp("tmpfs_mb", want.TmpfsMB, 1, p.Max.TmpfsMB, &warnings), maxWorkMB(got.MemMB)
 	}

@@ -15,7 +15,7 @@ const (
 	Hostname  = "sandbox"
 )
 
-// ManagedLabel, with the value "1", marks the containers that a sweep may remove.
+// ManagedLabel is "1" on the containers that a sweep may remove.
 const ManagedLabel = "loomcycle.managed"
 
 // PidsHeadroom is how far the cgroup's limit lies above the workload's

@@ -24,11 +24,11 @@ var (
 	ErrSilent = errors.New("the guest stopped answering")
 )
 
-// Refusal is a guest's answer that it could not do what was asked. Unlike
+// RefusalError is a guest's answer that it could not do what was asked. Unlike
 // other errors, it leaves the channel usable.
-type Refusal string
+type RefusalError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r RefusalError) Error() string { return string(r) }
 
 // Client talks to one guest, from any number of goroutines.
 type Client struct {
@@ -52,7 +52,7 @@ func New(channel io.ReadWriteCloser) *Client {
 		done:     make(chan struct{}),
 		waiting:  map[uint32]chan wire.Frame{},
 	}
-	go func() { c.fail(c.receive()) }()
+	go func() { _ = c.fail(c.receive()) }()
 	return c
 }
 
@@ -67,7 +67,7 @@ func (c *Client) Err() error {
 }
 
 // Close ends the channel, and with it all calls in flight.
-func (c *Client) Close() { c.fail(io.ErrClosedPipe) }
+func (c *Client) Close() { _ = c.fail(io.ErrClosedPipe) }
 
 // fail ends the channel, and returns the first reason given.
 func (c *Client) fail(reason error) error {
@@ -125,7 +125,7 @@ func (c *Client) await(pending <-chan wire.Frame) (wire.Frame, error) {
 	select {
 	case reply := <-pending:
 		if reply.Op == wire.Failed {
-			return reply, Refusal(strings.ToValidUTF8(string(reply.Data), "\uFFFD"))
+			return reply, RefusalError(strings.ToValidUTF8(string(reply.Data), "\uFFFD"))
 		}
 		return reply, nil
 	case <-c.done:
