@@ -29,7 +29,7 @@ run: build
 test: test-unit test-integration
 
 test-unit: build-deps
-	$(GO) test -race -tags $(TAGS) -run '$(value RUN)' ./...
+	RAPID_SEED=$${RAPID_SEED:-1} RAPID_NOFAILFILE=1 $(GO) test -race -tags $(TAGS) -run '$(value RUN)' ./...
 
 # Compiled as the user, whose PATH and caches have Go; run as root.
 test-integration: build
