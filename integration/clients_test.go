@@ -106,7 +106,8 @@ func (c sdk) call(t *testing.T, name string, a args) client.Result {
 	case result.StructuredContent != nil && schema != nil:
 		resolved, err := recast[jsonschema.Schema](t, schema).Resolve(nil)
 		harness.Check(t, err)
-		if err := resolved.Validate(result.StructuredContent); err != nil {
+		// The SDK keeps numbers as json.Number, which the validator takes for strings.
+		if err := resolved.Validate(*recast[any](t, result.StructuredContent)); err != nil {
 			t.Errorf("structuredContent of %s does not fit its outputSchema: %v", name, err)
 		}
 	}

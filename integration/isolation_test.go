@@ -60,6 +60,7 @@ func TestIsolationReadOnlyRoot(t *testing.T) {
 	} {
 		harness.Mentions(t, options(mountpoint), want)
 	}
+	harness.Equal(t, "modes of the cgroup mounts", s.Run(t, `grep -oP ' cgroup2? \Kr[ow]' /proc/mounts | sort -u`), "ro")
 	for _, dir := range []string{"/", "/etc", "/usr/bin", "/.loombox"} {
 		harness.Fails(t, s.Exec(t, "touch "+dir+"/new"), "Read-only file system")
 	}

@@ -160,7 +160,7 @@ func TestFailedOpenLeavesNothing(t *testing.T) {
 
 func TestIdleTTL(t *testing.T) {
 	t.Parallel()
-	const ttl = 4 * time.Second
+	ttl := harness.Scale(t, 4*time.Second)
 	srv := harness.Start(t, fmt.Sprint("SANDBOX_SESSION_IDLE_TTL=", ttl), "SANDBOX_GC_INTERVAL=100ms")
 	used := srv.Open(t, nil) // the older of the two
 	idle := srv.Open(t, nil)
@@ -184,7 +184,7 @@ func TestIdleTTL(t *testing.T) {
 
 func TestAbsoluteTTL(t *testing.T) {
 	t.Parallel()
-	const ttl = 5 * time.Second
+	ttl := harness.Scale(t, 5*time.Second)
 	srv := harness.Start(t, fmt.Sprint("SANDBOX_SESSION_MAX_TTL=", ttl), "SANDBOX_GC_INTERVAL=100ms")
 	since := time.Now()
 	s := srv.Open(t, nil)

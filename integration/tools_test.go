@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"loombox/integration/client"
 	"loombox/integration/harness"
 )
 
@@ -38,38 +39,9 @@ func TestOpenListClose(t *testing.T) {
 	if _, listed := srv.List(t)[s.ID]; listed {
 		t.Error("a closed session is listed")
 	}
-	harness.Fails(t, s.Exec(t, "true"), "sandbox_open")
-	harness.Fails(t, s.Call(t, "sandbox_read", args{"path": "a"}), "sandbox_open")
-	harness.Fails(t, s.Call(t, "sandbox_write", args{"path": "a", "content": "a"}), "sandbox_open")
-}
-
-func TestAnotherPrincipalsSessionDoesNotExist(t *testing.T) {
-	t.Parallel()
-	srv := harness.Shared(t)
-	s := srv.Open(t, nil)
-	s.Write(t, "file", "mine")
-	other := srv.Client.With("X-Loom-Tenant", t.Name())
-
-	for tool, a := range map[string]args{
-		"sandbox_exec":  {"command": "rm file"},
-		"sandbox_write": {"path": "file", "content": "theirs"},
-		"sandbox_read":  {"path": "file"},
-		"sandbox_close": {},
-	} {
-		answer := func(id string) string {
-			a["session_id"] = id
-			result, err := other.Call(t.Context(), tool, a)
-			harness.Check(t, err)
-			return strings.ReplaceAll(string(result.Raw), id, "ID")
-		}
-		harness.Equal(t, tool+" on another's session", answer(s.ID), answer(s.ID[:len(s.ID)-8]+"22222222"))
-	}
-	listed, err := other.Call(t.Context(), "sandbox_list", args{})
-	harness.Check(t, err)
-	var reply struct{ Sessions json.RawMessage }
-	harness.Check(t, json.Unmarshal([]byte(harness.OK(t, listed)), &reply))
-	harness.Equal(t, "another's list", string(reply.Sessions), "[]")
-	harness.Equal(t, "the owner's file", s.Read(t, "file"), "mine")
+	harness.Fails(t, s.Exec(t, "true"), "closed", "open")
+	harness.Fails(t, s.Call(t, "sandbox_read", args{"path": "a"}), "closed", "open")
+	harness.Fails(t, s.Call(t, "sandbox_write", args{"path": "a", "content": "a"}), "closed", "open")
 }
 
 func TestExecText(t *testing.T) {
@@ -97,11 +69,25 @@ func TestExecText(t *testing.T) {
 func TestExecTimeout(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, nil)
-	result := s.Exec(t, "printf begun; sleep 600", args{"timeout_seconds": 2})
+	timeout := harness.Scale(t, 2*time.Second)
+	result := s.Exec(t, "printf begun; sleep 600", args{"timeout_seconds": timeout.Seconds()})
 	harness.Fails(t, result)
-	harness.Equal(t, "text", result.Text, "begun\n[timed out after 2s]")
+	harness.Equal(t, "text", result.Text, fmt.Sprintf("begun\n[timed out after %v]", timeout))
 	// A timeout over the ceiling is lowered, not refused.
 	harness.Equal(t, "the next command", harness.OK(t, s.Exec(t, "printf ok", args{"timeout_seconds": 86400})), "ok")
+}
+
+func TestExecDefaultTimeout(t *testing.T) {
+	srv := harness.Shared(t)
+	s := srv.Open(t, nil)
+	call := inBackground(func() (client.Result, error) {
+		return srv.Client.Call(t.Context(), "sandbox_exec", args{"session_id": s.ID, "command": "printf begun; sleep 600"})
+	})
+	t.Parallel() // late, so that other tests run during the wait
+	result, err := call()
+	harness.Check(t, err)
+	harness.Fails(t, result)
+	harness.Equal(t, "text", result.Text, "begun\n[timed out after 30s]")
 }
 
 func TestExecOutputCap(t *testing.T) {

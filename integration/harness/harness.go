@@ -11,6 +11,9 @@
 //	LOOMBOX_TEST_IMAGE  the small rootfs tar (built once, into the cache)
 //	LOOMBOX_TEST_CACHE  the image and the state folders (/var/tmp/loombox-test)
 //
+// On a slow machine, LOOMBOX_TEST_SLOWDOWN multiplies the short TTLs and timeouts
+// that tests wait out.
+//
 // SANDBOX_RUNTIME and SANDBOX_RUNTIME_PATH reach every server. Other SANDBOX_
 // variables do not.
 package harness
@@ -21,6 +24,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -63,6 +67,16 @@ func absolute(path string) string {
 		return abs
 	}
 	return path
+}
+
+// Scale stretches a duration within which a test must get some work done.
+func Scale(t testing.TB, d time.Duration) time.Duration {
+	t.Helper()
+	factor, err := strconv.Atoi(cmp.Or(os.Getenv("LOOMBOX_TEST_SLOWDOWN"), "1"))
+	if err != nil || factor < 1 {
+		t.Fatal("LOOMBOX_TEST_SLOWDOWN must be a whole number from 1 up")
+	}
+	return d * time.Duration(factor)
 }
 
 // Eventually waits until done is true, and fails the test if it never is.
