@@ -47,6 +47,10 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 		err = errors.New("must not be empty")
 	}
 	c.check("STATE_DIR", err)
+	if f.Image != "" {
+		_, err := os.Stat(f.Image)
+		c.check("IMAGE", err)
+	}
 	user, err := spec.ParseUser(strings.TrimSpace(f.ContainerUser))
 	c.check("CONTAINER_USER", err)
 	ceiling := spec.Limits{
