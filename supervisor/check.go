@@ -69,10 +69,11 @@ func checkKernel() (string, error) {
 }
 
 func checkCgroups() (string, error) {
-	if _, err := cgroup.Locate("loombox"); err != nil {
+	tree, err := cgroup.Locate("loombox-*")
+	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("v%d with cpu, memory and pids", cgroup.Version()), nil
+	return fmt.Sprintf("v%d, sessions under %s", cgroup.Version(), tree), nil
 }
 
 func checkOverlay() (string, error) { return "mounts", overlay.Check() }

@@ -19,10 +19,15 @@ func (s *Supervisor) collect() {
 		case <-ticker.C:
 		}
 		s.mu.Lock()
-		for _, session := range s.sessions {
-			s.expire(session)
-		}
+		s.expireAll()
 		s.mu.Unlock()
+	}
+}
+
+// expireAll ends the sessions that are due. The caller holds the mutex.
+func (s *Supervisor) expireAll() {
+	for _, session := range s.sessions {
+		s.expire(session)
 	}
 }
 
@@ -44,6 +49,7 @@ func (s *Supervisor) end(session *session, reason error) {
 		return
 	}
 	session.reason = reason
+	s.leaving++
 	delete(s.sessions, session.info.ID)
 	s.ended.add(session.info.ID, obituary{owner: session.owner, reason: reason})
 	session.box.Guest.Close()
@@ -65,7 +71,14 @@ func (s *Supervisor) whyEnded(session *session) error {
 // watch removes a session's sandbox once its channel has ended.
 func (s *Supervisor) watch(session *session) {
 	box := session.box
+	// Running code must not outlive expires_at by a collector's interval.
+	deadline := time.AfterFunc(s.config.MaxTTL, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.expire(session)
+	})
 	<-box.Guest.Done()
+	deadline.Stop()
 	log := s.config.Log.With("session", session.info.ID)
 	log.Info("session ended", "reason", s.whyEnded(session))
 	if words := box.LastWords(); words != "" {
@@ -75,12 +88,16 @@ func (s *Supervisor) watch(session *session) {
 	err := box.Destroy()
 	if err == nil {
 		s.freeSlot()
-		close(session.gone)
-		return
+	} else {
+		defer s.freeSlot()
+		session.goneErr = fmt.Errorf("the session is closed, but its sandbox is still being removed: %w", err)
 	}
-	session.goneErr = fmt.Errorf("the session is closed, but its sandbox is still being removed: %w", err)
+	s.mu.Lock()
+	s.leaving--
+	s.left.Broadcast()
+	s.mu.Unlock()
 	close(session.gone)
-	defer s.freeSlot()
+
 	for ; err != nil; err = box.Destroy() {
 		log.Error("a sandbox could not be removed", "error", err)
 		select {

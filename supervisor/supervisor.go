@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"time"
@@ -55,7 +54,10 @@ type Supervisor struct {
 	sessions map[string]*session
 	// slots counts sandboxes from before they start until they are gone.
 	slots int
-	ended obituaries
+	// leaving counts the slots of ended sessions, and left tells when one is given up.
+	leaving int
+	left    sync.Cond
+	ended   obituaries
 }
 
 // New locks the state folder and sweeps the orphans in it.
@@ -73,7 +75,7 @@ func New(config Config) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Policy.Max.CPU = min(config.Policy.Max.CPU, float64(host.CPUs()))
+	config.Policy.Max = host.Fit(config.Policy.Max)
 	s := &Supervisor{
 		config:   config,
 		host:     host,
@@ -81,6 +83,7 @@ func New(config Config) (*Supervisor, error) {
 		stopping: make(chan struct{}),
 		sessions: map[string]*session{},
 	}
+	s.left.L = &s.mu
 	s.shutdown = sync.OnceValue(s.stop)
 	s.tasks.Go(s.collect)
 	return s, nil
@@ -111,11 +114,20 @@ func (s *Supervisor) trial(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	result, err := box.Exec(ctx, "exit 0", io.Discard)
+	var output firstBytes
+	result, err := box.Exec(ctx, "exit 0", &output)
 	if err == nil && result.Code != 0 {
-		err = fmt.Errorf("the image's shell does not run: it exits with %d; is the image for this architecture?", result.Code)
+		err = fmt.Errorf("the image's shell does not run: it exits with %d and says %q", result.Code, output)
 	}
 	return errors.Join(err, box.Destroy())
+}
+
+// firstBytes keeps the start of what is written to it.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	*b = append(*b, p[:min(len(p), 512-len(*b))]...)
+	return len(p), nil
 }
 
 // Ready reports whether sessions can be opened.
@@ -138,6 +150,12 @@ func (s *Supervisor) stop() error {
 func (s *Supervisor) takeSlot() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.slots >= s.config.MaxSessions {
+		s.expireAll()
+	}
+	for s.slots >= s.config.MaxSessions && s.leaving > 0 {
+		s.left.Wait()
+	}
 	if isClosed(s.stopping) {
 		return errShuttingDown
 	}

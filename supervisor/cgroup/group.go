@@ -52,6 +52,24 @@ func (g Group) Verify(r *specs.LinuxResources) error {
 	return nil
 }
 
+// LimitSockets bounds TCP buffers, which v1 does not count as memory.
+func (g Group) LimitSockets(bytes int64) error {
+	if Version() == 2 {
+		return nil
+	}
+	return cgroups.WriteFile(g.dir("memory"), "memory.kmem.tcp.limit_in_bytes", fmt.Sprint(bytes))
+}
+
+// MemoryUsed is the memory charged to the group, in bytes. It is zero once the group is gone.
+func (g Group) MemoryUsed() int64 {
+	file := "memory.usage_in_bytes"
+	if Version() == 2 {
+		file = "memory.current"
+	}
+	used, _ := fscommon.GetCgroupParamInt(g.dir("memory"), file)
+	return used
+}
+
 // MemoryKills counts the processes killed so far for want of memory. It is
 // zero once the group is gone.
 func (g Group) MemoryKills() int {

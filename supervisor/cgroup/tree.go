@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -68,6 +69,26 @@ func (t *Tree) Dirs() []string { return slices.Compact(slices.Sorted(maps.Values
 
 // LimitsSwap reports whether the kernel accounts swap to cgroups.
 func (t *Tree) LimitsSwap() bool { return t.swap }
+
+// MaxCPU is the smallest cpu quota above the tree, in cores, or infinity.
+func (t *Tree) MaxCPU() float64 {
+	most := math.Inf(1)
+	for dir := path.Dir(t.dirs["cpu"]); dir != "/"; dir = path.Dir(dir) {
+		var text []byte
+		for _, file := range []string{"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"} {
+			part, _ := os.ReadFile(path.Join(dir, file)) // the first is v2's, the others v1's
+			text = append(text, part...)
+		}
+		var quota, period float64
+		if _, err := fmt.Sscan(string(text), &quota, &period); err == nil && quota > 0 {
+			most = min(most, math.Floor(100*quota/period)/100)
+		}
+	}
+	return most
+}
+
+// String is the tree's folder in the memory hierarchy.
+func (t *Tree) String() string { return t.dirs["memory"] }
 
 // Group returns the cgroup of one sandbox.
 func (t *Tree) Group(name string) Group { return Group{tree: t, name: name} }

@@ -35,7 +35,7 @@ func locateV2(name string) (*Tree, error) {
 	case !cgroups.PathExists(path.Join(dir, "cgroup.type")): // the host's root is exempt
 	case path.Base(base) == leaf:
 		base = path.Dir(base)
-	case base == "/", len(pids) == 1: // a container's root, or a service's cgroup
+	case base == "/", len(pids) == 1, isDelegated(dir): // a container's root, or a service's cgroup
 		t.delegated = dir
 	default: // shared, as with a login shell, and so not ours to divide
 		base = "/"
@@ -54,6 +54,12 @@ func locateV2(name string) (*Tree, error) {
 		t.dirs[controller] = path.Join(unifiedRoot, t.path)
 	}
 	return t, nil
+}
+
+// isDelegated looks for the mark that systemd puts on a unit with Delegate=yes.
+func isDelegated(dir string) bool {
+	_, err := unix.Getxattr(dir, "trusted.delegate", nil)
+	return err == nil
 }
 
 // Claim makes the tree ready for sandboxes.
@@ -81,10 +87,12 @@ func (t *Tree) Claim() error {
 }
 
 // moveBack leaves a delegated cgroup as it was found, so that a process can be
-// started in it again. The kernel refuses while another instance uses it.
+// started in it again.
 func (t *Tree) moveBack() {
-	if t.delegated == "" {
-		return
+	entries, err := os.ReadDir(t.delegated)
+	inUse := func(entry os.DirEntry) bool { return entry.IsDir() && entry.Name() != leaf }
+	if err != nil || slices.ContainsFunc(entries, inUse) {
+		return // not delegated, or others still need its controllers
 	}
 	enabled, _ := cgroups.ReadFile(t.delegated, "cgroup.subtree_control")
 	if enabled := strings.Fields(enabled); len(enabled) > 0 {

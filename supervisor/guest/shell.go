@@ -71,9 +71,13 @@ func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark 
 
 	// Out of memory, the kernel must choose any process before the guest. Only
 	// a dumpable process may write this file, which opens as descriptor 0.
+	score := "1000"
+	if request.Rescue {
+		score = "800"
+	}
 	p.try(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 	p.try(unix.SYS_OPENAT, uintptr(cwd), p.text("/proc/self/oom_score_adj"), unix.O_WRONLY)
-	p.try(unix.SYS_WRITE, 0, p.text("1000"), 4)
+	p.try(unix.SYS_WRITE, 0, p.text(score), uintptr(len(score)))
 	p.try(unix.SYS_CLOSE, 0)
 	p.must("open /dev/null", unix.SYS_OPENAT, uintptr(cwd), p.text("/dev/null"), unix.O_RDONLY)
 

@@ -31,6 +31,9 @@ func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Re
 		request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
 	}
 	killsBefore := s.MemoryKills()
+	// Among many small jobs that fill the memory, a new command would be the
+	// largest process, and so the one to be killed.
+	request.Rescue = killsBefore > 0 && s.cgroup.MemoryUsed() > int64(s.Limits.MemMB)<<20/10*9
 	exit, killed, err := s.Guest.Exec(ctx, request, script, output)
 	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0)}, err
 }

@@ -83,7 +83,8 @@ func (h *Host) lockState() (err error) {
 	}
 	h.instance = fmt.Sprintf("loombox-%.6x", sha256.Sum256(fmt.Append(nil, dir.Dev, dir.Ino)))
 
-	if h.lock, err = os.OpenFile(h.path("server.lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	// A lock file could be deleted as stale, and a second server would sweep the first.
+	if h.lock, err = os.Open(h.config.StateDir); err != nil {
 		return err
 	}
 	if err = unix.Flock(int(h.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
@@ -107,8 +108,15 @@ func (h *Host) claimCgroups() (err error) {
 	return h.cgroups.Claim()
 }
 
-// CPUs is the number of processors that sandboxes can run on.
-func (h *Host) CPUs() int { return len(h.cpus.ids) }
+// Fit lowers ceilings to what the supervisor itself has to give.
+func (h *Host) Fit(most spec.Limits) spec.Limits {
+	most.CPU = min(most.CPU, float64(len(h.cpus.ids)), h.cgroups.MaxCPU())
+	var procs unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NPROC, &procs) == nil && procs.Cur < uint64(most.Pids+spec.PidsHeadroom) {
+		most.Pids = max(int(procs.Cur)-spec.PidsHeadroom, spec.MinPids)
+	}
+	return most
+}
 
 // Close removes all that is left of the instance's sandboxes, and unlocks the
 // state folder.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -69,13 +70,24 @@ func (s *Sandbox) start(image *Image) error {
 	if err != nil {
 		return err
 	}
-	if err := s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci}); err != nil {
+	done := s.watchdog()
+	err = s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci})
+	if done(); err != nil {
 		return err
 	}
-	if err := s.cgroup.Verify(oci.Linux.Resources); err != nil {
+	if err := errors.Join(s.cgroup.Verify(oci.Linux.Resources), s.cgroup.LimitSockets(*oci.Linux.Resources.Memory.Limit/4)); err != nil {
 		return err
 	}
 	return s.Guest.Setup(image.env)
+}
+
+// runtimePatience is how long a runtime may take to start or kill a container.
+const runtimePatience = 30 * time.Second
+
+// watchdog frees a caller that is stuck in the runtime, by killing and thawing
+// the cgroup, unless done is called in time.
+func (s *Sandbox) watchdog() (done func() bool) {
+	return time.AfterFunc(runtimePatience, func() { _ = s.cgroup.Remove() }).Stop
 }
 
 // register makes the sandbox's folder and record, and leases its host ids.
@@ -153,7 +165,9 @@ func (s *Sandbox) Destroy() error {
 	s.stderr.Close()
 	var killErr error
 	if s.container != nil {
+		done := s.watchdog()
 		killErr, s.container = s.container.Kill(), nil
+		done()
 	}
 	if err := s.cgroup.Remove(); err != nil {
 		return errors.Join(killErr, err)

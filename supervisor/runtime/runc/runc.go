@@ -27,9 +27,14 @@ func init() {
 	}
 }
 
-// guestNice lets the guest enforce a time-out while hundreds of processes spin.
-// It ranks the guest within its cgroup only, and commands do not inherit it.
-const guestNice = -15
+// favour ranks the guest above the commands of its own cgroup, which inherit
+// none of this. It is a help and not a promise, so errors are dropped.
+func favour(guest int) {
+	// So that it can enforce a time-out while hundreds of processes spin.
+	_ = unix.Setpriority(unix.PRIO_PROCESS, guest, -15)
+	// The supervisor's own score may be the highest, or may forbid any kill.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", guest), []byte("0"), 0)
+}
 
 type driver struct{}
 
@@ -66,7 +71,7 @@ func (driver) Start(b runtime.Bundle) (runtime.Container, error) {
 		return nil, err
 	}
 	if pid, err := c.init.Pid(); err == nil {
-		_ = unix.Setpriority(unix.PRIO_PROCESS, pid, guestNice) // a help, not a promise
+		favour(pid)
 	}
 	if err := created.Exec(); err != nil {
 		return nil, errors.Join(err, c.Kill())
