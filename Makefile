@@ -15,7 +15,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration lint install clean build-deps
+.PHONY: build run test test-unit test-integration fuzz conformance lint install clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
@@ -40,6 +40,12 @@ test-integration: build
 	then result='ok  '; else result=FAIL; fi && \
 	printf '%s\tloombox/integration\t%ds\n' "$$result" $$(($$(date +%s) - start)) && \
 	test "$$result" != FAIL
+
+fuzz: build-deps
+	GO='$(GO)' TAGS='$(TAGS)' .ci/fuzz
+
+conformance: build
+	GO='$(GO)' integration/conformance/run.sh
 
 lint: build-deps $(LINT)
 	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners ./...
