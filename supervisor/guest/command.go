@@ -40,7 +40,6 @@ func (s *server) startCommand(request wire.ExecRequest, script string) (stream, 
 	if s.shell == nil {
 		return nil, errors.New("the guest has not been set up")
 	}
-	s.work.keepEnterable()
 
 	// One pipe for stdout and stderr keeps their true order.
 	var ends [2]int

@@ -127,6 +127,7 @@ func (s *server) streamFor(request wire.Frame) (stream, error) {
 }
 
 func (s *server) open(request wire.Frame) (stream, error) {
+	s.work.keepEnterable()
 	switch request.Op {
 	case wire.Exec:
 		return opened(request, func(r wire.ExecRequest) (stream, error) { return s.startCommand(r, string(request.Data)) })

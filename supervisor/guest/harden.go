@@ -59,15 +59,25 @@ const maxOpenFiles = 65536
 // setLimits sets the limits that all commands inherit. A runtime would set them
 // from outside, which takes a capability that a sidecar may lack.
 func setLimits() error {
-	var files unix.Rlimit
+	var files, core unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return fmt.Errorf("read the limit on open files: %w", err)
+	}
+	if coresStayInside() {
+		_ = unix.Getrlimit(unix.RLIMIT_CORE, &core) // or else they stay off
 	}
 	most := min(files.Max, maxOpenFiles)
 	return errors.Join(
 		unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: most, Max: most}),
-		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}), // a core file would fill /work
+		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Max: core.Max}), // unasked, a core file would fill /work
 	)
+}
+
+// coresStayInside reports whether the kernel writes a core to a file in the
+// sandbox. A pipe or a socket leads to a program of the host.
+func coresStayInside() bool {
+	pattern, err := os.ReadFile("/proc/sys/kernel/core_pattern")
+	return err == nil && len(pattern) > 0 && pattern[0] != '|' && pattern[0] != '@'
 }
 
 // openChannel returns stdin and stdout in non-blocking mode, so that waiting

@@ -28,10 +28,10 @@ func openWorkDir() (*workDir, error) {
 	return &workDir{root: root}, err
 }
 
-// keepEnterable undoes a chmod that would keep every later command from starting.
+// keepEnterable undoes a chmod that would make every later call fail.
 func (w *workDir) keepEnterable() {
 	if errors.Is(unix.Access(w.root.Name(), unix.X_OK), unix.EACCES) {
-		_ = os.Chmod(w.root.Name(), 0o755) // if it fails, the command says why it cannot start
+		_ = os.Chmod(w.root.Name(), 0o755) // if it fails, so does the call, with the cause
 	}
 }
 
