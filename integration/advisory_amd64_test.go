@@ -1,0 +1,26 @@
+//go:build integration
+
+package integration
+
+import (
+	"strings"
+	"testing"
+
+	"loombox/integration/harness"
+)
+
+func TestAdvisoryNativeABIOnly(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t).Open(t, nil)
+	run := advisoryScript(t, s, "machinecode.py")
+
+	// Each is getuid: mov eax, NUMBER; syscall or int 0x80; ret.
+	harness.Equal(t, "x86-64", s.Run(t, run+"b8660000000f05c3"), "1000")
+	const sigsys, sigsegv = "[exit: 159]", "[exit: 139]"
+	harness.Fails(t, s.Exec(t, run+"b8660000400f05c3"), sigsys) // x32
+	// A kernel without the i386 ABI faults before the filter runs.
+	i386 := s.Exec(t, run+"b8c7000000cd80c3").Text
+	if !strings.HasSuffix(i386, sigsys) && !strings.HasSuffix(i386, sigsegv) {
+		t.Errorf("an i386 call gave %q", i386)
+	}
+}

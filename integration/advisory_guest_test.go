@@ -1,0 +1,69 @@
+//go:build integration
+
+package integration
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/integration/harness"
+)
+
+func TestAdvisoryGuestCannotBeTracedOrSignalled(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t).Open(t, nil)
+
+	reach := advisoryScript(t, s, "reach.py")
+	harness.Equal(t, "ways into the guest", s.Run(t, reach+"1"), "")
+	// Yama may close the other ways into a child, and limits are closed to all.
+	harness.Mentions(t, s.Run(t, reach), "environment", "descriptors")
+	s.Run(t, "ulimit -n 100")
+
+	harness.Fails(t, s.Exec(t, "kill -TERM $$; sleep 60"), "[exit: 143]")
+	guest := idleGuest(t, s)
+	s.Run(t, "for n in {1..64}; do kill -n $n 1 && /bin/kill -q 0 -s $n 1 || exit; done")
+	harness.Equal(t, "the guest after every signal", idleGuest(t, s), guest)
+}
+
+func TestAdvisoryNonsenseOnTheChannelEndsOneSession(t *testing.T) {
+	t.Parallel()
+	srv := harness.Shared(t)
+	neighbour := srv.Open(t, nil)
+	neighbour.Write(t, "kept", "kept")
+
+	const headerBytes = 18
+	for name, nonsense := range map[string][]byte{
+		"text":               []byte(strings.Repeat("not a frame\n", 8)),
+		"a frame of 8 GiB":   bytes.Repeat([]byte{0xff}, headerBytes),
+		"a reply to no call": append([]byte{0xff, 0xff, 0xff, 0x7f, 0, 0, 0, 0, 1, 1}, make([]byte, 8)...),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := srv.Open(t, nil)
+			box, channel := s.Sandbox(t), guestStdout(t, idleGuest(t, s))
+			s.Run(t, "true")
+			_, err := channel.Write(nonsense)
+			harness.Check(t, err)
+
+			harness.Eventually(t, "the sandbox is gone", func() bool { return len(box.Traces()) == 0 })
+			harness.Fails(t, s.Exec(t, "true"), "malformed frame")
+			harness.Equal(t, "the neighbour's file", neighbour.Run(t, "cat kept"), "kept")
+		})
+	}
+}
+
+// guestStdout borrows a guest's end of its channel, as only the host's root can.
+func guestStdout(t *testing.T, guest int) *os.File {
+	t.Helper()
+	process, err := unix.PidfdOpen(guest, 0)
+	harness.Check(t, err)
+	defer unix.Close(process)
+	fd, err := unix.PidfdGetfd(process, 1, 0)
+	harness.Check(t, err)
+	channel := os.NewFile(uintptr(fd), "channel")
+	t.Cleanup(func() { harness.Check(t, channel.Close()) })
+	return channel
+}
