@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ const unifiedRoot = "/sys/fs/cgroup"
 // leaf is where the supervisor moves within a delegated cgroup: under v2, one
 // that holds processes cannot pass controllers on to its children.
 const leaf = "supervisor"
+
+const lockPatience = 5 * time.Second
 
 func locateV2(name string) (*Tree, error) {
 	own, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
@@ -32,9 +35,12 @@ func locateV2(name string) (*Tree, error) {
 		return nil, fmt.Errorf("read the supervisor's own cgroup: %w", err)
 	}
 	switch {
-	case !cgroups.PathExists(path.Join(dir, "cgroup.type")): // the host's root is exempt
-	case path.Base(base) == leaf:
+	case isHostRoot(dir):
+	case path.Base(base) == leaf: // vacated by a server that was killed, or still runs
 		base = path.Dir(base)
+		if parent := path.Dir(dir); !isHostRoot(parent) {
+			t.delegated = parent
+		}
 	case base == "/", len(pids) == 1, isDelegated(dir): // a container's root, or a service's cgroup
 		t.delegated = dir
 	default: // shared, as with a login shell, and so not ours to divide
@@ -56,6 +62,24 @@ func locateV2(name string) (*Tree, error) {
 	return t, nil
 }
 
+// isHostRoot tells the one cgroup that may both hold processes and pass controllers on.
+func isHostRoot(dir string) bool { return !cgroups.PathExists(path.Join(dir, "cgroup.type")) }
+
+// lock keeps the instances that share a delegated cgroup from vacating and
+// refilling it at the same time. Any user can hold such a lock, so it gives up
+// after a while: the race can only fail a start, never lift a limit.
+func lock(dir string) (unlock func()) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return func() {}
+	}
+	deadline := time.Now().Add(lockPatience)
+	for errors.Is(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && time.Now().Before(deadline) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return func() { f.Close() }
+}
+
 // isDelegated looks for the mark that systemd puts on a unit with Delegate=yes.
 func isDelegated(dir string) bool {
 	_, err := unix.Getxattr(dir, "trusted.delegate", nil)
@@ -68,6 +92,7 @@ func (t *Tree) Claim() error {
 		return nil
 	}
 	if t.delegated != "" {
+		defer lock(t.delegated)()
 		if err := moveAll(t.delegated, path.Join(t.delegated, leaf)); err != nil {
 			return fmt.Errorf("make room in the cgroup %s: %w", t.delegated, err)
 		}
@@ -82,6 +107,10 @@ func (t *Tree) Claim() error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	// Whatever the umask: to mount its own cgroup, a sandbox must be able to search those above.
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return err
+	}
 	t.swap = cgroups.PathExists(path.Join(dir, "memory.swap.max"))
 	return nil
 }
@@ -89,10 +118,14 @@ func (t *Tree) Claim() error {
 // moveBack leaves a delegated cgroup as it was found, so that a process can be
 // started in it again.
 func (t *Tree) moveBack() {
+	if t.delegated == "" {
+		return
+	}
+	defer lock(t.delegated)()
 	entries, err := os.ReadDir(t.delegated)
 	inUse := func(entry os.DirEntry) bool { return entry.IsDir() && entry.Name() != leaf }
 	if err != nil || slices.ContainsFunc(entries, inUse) {
-		return // not delegated, or others still need its controllers
+		return // others still need its controllers
 	}
 	enabled, _ := cgroups.ReadFile(t.delegated, "cgroup.subtree_control")
 	if enabled := strings.Fields(enabled); len(enabled) > 0 {
@@ -113,10 +146,14 @@ func moveAll(from, to string) error {
 			return err
 		}
 		for _, pid := range pids {
+			if pid == 0 { // of another pid namespace, as `docker exec` is for a moment
+				time.Sleep(10 * time.Millisecond)
+				continue
+			}
 			if err := cgroups.WriteFile(to, "cgroup.procs", strconv.Itoa(pid)); err != nil && !errors.Is(err, unix.ESRCH) {
 				return err
 			}
 		}
 	}
-	return errors.New("processes keep appearing in it")
+	return errors.New("processes keep appearing in it, or it has one from outside this pid namespace")
 }
