@@ -58,7 +58,7 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 		router.MethodFunc(method, "/healthz", serveHealth)
 		router.MethodFunc(method, "/readyz", s.serveReady)
 	}
-	router.With(authenticate).Post("/mcp", s.serveMCP)
+	router.With(authenticate).Post("/mcp", gate.Messages(s.serveMCP))
 	s.http = gate.NewServer(router, cfg.Log)
 	return s
 }
@@ -96,21 +96,25 @@ func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
 // notifications/cancelled by ids that callers choose and may share.
 type requestKey struct{}
 
-// serveMCP enters mcp-go below its ServeHTTP, whose body limit and Host check
-// the gate replaces.
-func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request) {
-	body, ok := gate.ReadMessage(w, r)
-	if !ok {
-		return
-	}
+func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
 	// Even when stateless, mcp-go files calls under this header, and would
 	// refuse two callers that share a stale value and a request id.
 	r.Header.Del(mcpserver.HeaderKeySessionID)
-	s.transport.Handle(replyWriter{gate.Writer{ResponseWriter: w}}, &mcpserver.HTTPRequest{
+	if isBatch(body) {
+		s.serveBatch(w, r, body)
+		return
+	}
+	s.handle(replyWriter{gate.Writer{ResponseWriter: w}}, r, body)
+}
+
+// handle enters mcp-go below its ServeHTTP, whose body limit and Host check the
+// gate replaces.
+func (s *Server) handle(w mcpserver.HTTPResponseWriter, r *http.Request, message []byte) {
+	s.transport.Handle(w, &mcpserver.HTTPRequest{
 		Method:  r.Method,
 		URL:     r.URL,
 		Header:  r.Header,
-		Body:    body,
+		Body:    message,
 		Context: context.WithValue(r.Context(), requestKey{}, r.Context()),
 	})
 }

@@ -25,12 +25,7 @@ func TestKeepsWholeCharactersFromBothEnds(t *testing.T) {
 		text := rapid.StringOfN(rapid.RuneFrom([]rune("abcé€😀")), 0, 100, -1).Draw(t, "text")
 		limit := rapid.OneOf(rapid.IntRange(1, 60), rapid.Just(max(1, len(text)))).Draw(t, "limit")
 		b := fill(t, []byte(text), limit)
-		want := text
-		if len(text) > limit {
-			head := strings.ToValidUTF8(text[:limit/2], "")
-			tail := strings.ToValidUTF8(text[len(text)-(limit-limit/2):], "")
-			want = fmt.Sprintf("%s\n[... %d bytes omitted ...]\n%s", head, len(text)-len(head)-len(tail), tail)
-		}
+		want := clipped(text, limit)
 		if got := b.String(); got != want || b.Truncated() != (len(text) > limit) || b.Total() != int64(len(text)) {
 			t.Fatalf("got %q (truncated %t, total %d), want %q", got, b.Truncated(), b.Total(), want)
 		}
@@ -51,4 +46,34 @@ func TestEndlessOutputAllocatesNothing(t *testing.T) {
 	if allocs := testing.AllocsPerRun(1000, func() { _, _ = b.Write(chunk) }); allocs != 0 || len(b.kept) != 1000 {
 		t.Errorf("%v allocations a write, %d bytes kept", allocs, len(b.kept))
 	}
+}
+
+func FuzzBuffer(f *testing.F) {
+	f.Add([]byte("a€€€€😀b"), uint8(8), uint8(2))
+	f.Add([]byte("\x80\x80\xff\xe2\x82"), uint8(3), uint8(0))
+	f.Fuzz(func(t *testing.T, data []byte, size, step uint8) {
+		limit := int(size) + 1
+		whole, pieces := NewBuffer(limit), NewBuffer(limit)
+		_, _ = whole.Write(data)
+		for chunk := range slices.Chunk(data, int(step)+1) {
+			_, _ = pieces.Write(chunk)
+		}
+		got := pieces.String()
+		if got != whole.String() || !utf8.ValidString(got) || pieces.Truncated() != (len(data) > limit) {
+			t.Fatalf("got %q in pieces, and %q whole", got, whole)
+		}
+		if text := string(data); utf8.Valid(data) && got != clipped(text, limit) {
+			t.Fatalf("got %q, want %q", got, clipped(text, limit))
+		}
+	})
+}
+
+// clipped is what a Buffer should make of valid text.
+func clipped(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head := strings.ToValidUTF8(text[:limit/2], "")
+	tail := strings.ToValidUTF8(text[len(text)-(limit-limit/2):], "")
+	return fmt.Sprintf("%s\n[... %d bytes omitted ...]\n%s", head, len(text)-len(head)-len(tail), tail)
 }

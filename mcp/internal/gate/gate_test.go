@@ -17,10 +17,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-var echoCaller = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-	if _, ok := ReadMessage(w, r); ok {
-		_, _ = io.WriteString(Writer{w}, Caller(r.Context()))
-	}
+var echoCaller = Messages(func(w http.ResponseWriter, r *http.Request, _ []byte) {
+	_, _ = io.WriteString(Writer{w}, Caller(r.Context()))
 })
 
 func try(h http.Handler, host string, body io.Reader, header ...string) *httptest.ResponseRecorder {
@@ -90,7 +88,6 @@ func TestBodyLimits(t *testing.T) {
 		"over, no length": {io.MultiReader(strings.NewReader(full + " ")), 413},
 		"broken off":      {iotest.ErrReader(io.ErrUnexpectedEOF), 400},
 		"not UTF-8":       {strings.NewReader("{\"a\":\"\xff\"}"), 400},
-		"batch":           {strings.NewReader(" [{}]"), 400},
 		"many values":     {strings.NewReader(`{"a":[` + strings.Repeat("0,", maxJSONValues) + "0]}"), 400},
 	} {
 		if w := try(echoCaller, "localhost", c.body); w.Code != c.want {
@@ -157,13 +154,11 @@ func TestHeaderLimits(t *testing.T) {
 
 func TestDeadlinesCutSlowClientsAndNotLongCalls(t *testing.T) {
 	const deadline = 300 * time.Millisecond
-	s := NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, ok := ReadMessage(w, r); ok {
-			select {
-			case <-r.Context().Done():
-				w.WriteHeader(http.StatusInternalServerError)
-			case <-time.After(2 * deadline):
-			}
+	s := NewServer(Messages(func(w http.ResponseWriter, r *http.Request, _ []byte) {
+		select {
+		case <-r.Context().Done():
+			w.WriteHeader(http.StatusInternalServerError)
+		case <-time.After(2 * deadline):
 		}
 	}), quiet)
 	s.ReadHeaderTimeout, s.ReadTimeout, s.WriteTimeout = deadline, deadline, deadline
