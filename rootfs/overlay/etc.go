@@ -11,11 +11,11 @@ import (
 const defaultAccount = "sandbox"
 
 // etcFiles returns the user's name and the files that replace the image's in /etc.
-func etcFiles(passwd, group string, user spec.User) (account string, files map[string]string) {
+func etcFiles(passwd, group, shell string, user spec.User) (account string, files map[string]string) {
 	account, passwd = withoutEntry(passwd, user.UID)
 	groupName, group := withoutEntry(group, user.GID)
 	return account, map[string]string{
-		"passwd":   passwd + fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", account, user.UID, user.GID, spec.WorkDir),
+		"passwd":   passwd + fmt.Sprintf("%s:x:%d:%d::%s:%s\n", account, user.UID, user.GID, spec.WorkDir, shell),
 		"group":    group + fmt.Sprintf("%s:x:%d:\n", groupName, user.GID),
 		"hostname": spec.Hostname + "\n",
 		"hosts":    "127.0.0.1\tlocalhost\n127.0.1.1\t" + spec.Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",

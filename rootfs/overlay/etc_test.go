@@ -14,7 +14,7 @@ func TestAccounts(t *testing.T) {
 		{root + "node:x:1000:1000::/home/node:/bin/bash\n", "node", root},
 		{root + "sandbox:x:5:5::/:/bin/sh\r\n\nnonsense\n", "sandbox", root},
 	} {
-		account, files := etcFiles(c.image, "", spec.User{UID: 1000, GID: 7})
+		account, files := etcFiles(c.image, "", "/bin/sh", spec.User{UID: 1000, GID: 7})
 		want := c.want + c.account + ":x:1000:7::/work:/bin/sh\n"
 		if account != c.account || files["passwd"] != want || files["group"] != "sandbox:x:7:\n" {
 			t.Errorf("%q gives %q and %q, want %q and %q", c.image, account, files, c.account, want)

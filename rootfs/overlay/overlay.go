@@ -28,7 +28,8 @@ type Template struct {
 
 	layers []string
 	etc    map[string]string
-	hasVar bool
+	// scratch are the shared folders that become links to /tmp.
+	scratch []string
 }
 
 // NewTemplate checks that the layers, topmost first, are safe to run.
@@ -55,12 +56,19 @@ func (t *Template) inspect(image *os.Root, user spec.User) error {
 			return fmt.Errorf("the image is refused: its /%s is a link or a file, and must be a folder", dir)
 		}
 	}
-	info, err := image.Lstat("var")
-	t.hasVar = err == nil && info.IsDir()
+	for _, dir := range []string{"var/tmp", "run/lock"} {
+		if parent, err := image.Lstat(path.Dir(dir)); err == nil && parent.IsDir() {
+			t.scratch = append(t.scratch, dir)
+		}
+	}
+	shell := "/bin/sh"
+	if _, err := image.Lstat("bin/bash"); err == nil {
+		shell = "/bin/bash"
+	}
 
 	passwd, passwdErr := readAccounts(image, "etc/passwd")
 	group, groupErr := readAccounts(image, "etc/group")
-	t.Account, t.etc = etcFiles(passwd, group, user)
+	t.Account, t.etc = etcFiles(passwd, group, shell, user)
 	return errors.Join(passwdErr, groupErr)
 }
 
@@ -122,8 +130,9 @@ func (t *Template) writeTop(top string, owner int) error {
 	if err := writeFiles(path.Join(top, "etc"), t.etc); err != nil {
 		return err
 	}
-	if t.hasVar {
-		if err := errors.Join(os.Mkdir(top+"/var", 0o755), os.Symlink("../tmp", top+"/var/tmp")); err != nil {
+	for _, dir := range t.scratch {
+		link := path.Join(top, dir)
+		if err := errors.Join(os.Mkdir(path.Dir(link), 0o755), os.Symlink("../tmp", link)); err != nil {
 			return err
 		}
 	}

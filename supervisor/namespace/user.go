@@ -63,7 +63,10 @@ type User struct {
 // owner as well. Were that root, as when a runtime makes the namespace, one
 // session could use them up for all sessions and for the host's root.
 func NewUser(owner uint32, uids, gids []specs.LinuxIDMapping) (*User, error) {
-	pid := int(C.zombie_in_userns(C.uid_t(owner)))
+	// Not on the main thread: a change of uid clears its parent-death signal.
+	made := make(chan int)
+	go func() { made <- int(C.zombie_in_userns(C.uid_t(owner))) }()
+	pid := <-made
 	if pid < 0 {
 		return nil, fmt.Errorf("make a user namespace: %w", unix.Errno(-pid))
 	}
