@@ -15,7 +15,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration fuzz conformance lint install clean build-deps
+.PHONY: build run test test-unit test-integration test-vm fuzz conformance lint install clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
@@ -41,6 +41,14 @@ test-integration: build
 	printf '%s\tloombox/integration\t%ds\n' "$$result" $$(($$(date +%s) - start)) && \
 	test "$$result" != FAIL
 
+# The first binary runs inside the machine; the second prepares and boots it.
+test-vm: build
+	@deploy/deps.sh toolbox vm
+	$(GO) test -c -tags integration,vm,$(TAGS) -o .cache/vm-suite.test ./integration
+	$(GO) test -c -tags integration,vm,$(TAGS) -o .cache/vm.test ./integration/vm
+	cd integration/vm && $(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" LOOMBOX_TEST_BIN=../../bin \
+		LOOMBOX_TEST_VM_SUITE=../../.cache/vm-suite.test ../../.cache/vm.test -test.v -test.timeout 30m
+
 fuzz: build-deps
 	GO='$(GO)' TAGS='$(TAGS)' .ci/fuzz
 
@@ -48,7 +56,7 @@ conformance: build
 	GO='$(GO)' integration/conformance/run.sh
 
 lint: build-deps $(LINT)
-	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners ./...
+	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners --build-tags integration,vm,$(TAGS) ./...
 
 $(LINT):
 	GOBIN='$(CURDIR)/$(@D)' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -60,7 +68,7 @@ install: build
 	$$sudo install -v -D -m 0755 -t "$$dir" bin/loombox bin/loombox-guest
 
 clean:
-	rm -rf bin .cache/integration.test
+	rm -rf bin .cache/*.test
 
 build-deps:
 	@deploy/deps.sh build

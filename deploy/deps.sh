@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing for the given jobs, and does nothing if nothing is.
-# Usage: deps.sh build|run|toolbox|test...
+# Usage: deps.sh build|run|toolbox|test|vm...
 set -eu
 
 debian='' fedora='' arch=''
@@ -36,8 +36,12 @@ for job; do
 	test)
 		have_static_busybox || missing busybox-static busybox busybox
 		;;
+	vm)
+		have qemu-system-x86_64 || missing qemu-system-x86 qemu-system-x86-core qemu-system-x86
+		have mke2fs || test -x /sbin/mke2fs || missing e2fsprogs e2fsprogs e2fsprogs
+		;;
 	*)
-		echo "deps.sh: unknown job '$job': use build, run, toolbox or test" >&2
+		echo "deps.sh: unknown job '$job': use build, run, toolbox, test or vm" >&2
 		exit 2
 		;;
 	esac

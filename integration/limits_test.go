@@ -202,9 +202,7 @@ func hideController(t *testing.T, controller string) []string {
 	}
 
 	// Version 2 has one hierarchy: root the server's view at a cgroup that is not given the controller.
-	outer, err := os.MkdirTemp("/sys/fs/cgroup", "loombox-test-")
-	harness.Check(t, err)
-	t.Cleanup(func() { removeCgroup(t, outer) })
+	outer := newCgroup(t)
 	for _, name := range []string{"cpu", "memory", "pids"} {
 		if name != controller {
 			harness.Check(t, os.WriteFile(filepath.Join(outer, "cgroup.subtree_control"), []byte("+"+name), 0))
@@ -213,6 +211,16 @@ func hideController(t *testing.T, controller string) []string {
 	const script = `mkdir "$0" && echo $$ >"$0/cgroup.procs" && exec unshare --mount --cgroup sh -c \
 		'umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"' sh "$@"`
 	return []string{"sh", "-c", script, filepath.Join(outer, "inner")}
+}
+
+// newCgroup makes a v2 cgroup that ends with the test.
+func newCgroup(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("/sys/fs/cgroup", "loombox-test-")
+	harness.Check(t, err)
+	t.Cleanup(func() { removeCgroup(t, dir) })
+	harness.Check(t, os.Chmod(dir, 0o755)) // as service managers make them
+	return dir
 }
 
 func removeCgroup(t *testing.T, dir string) {

@@ -78,18 +78,44 @@ func Image(t testing.TB) string {
 	if path := os.Getenv("LOOMBOX_TEST_IMAGE"); path != "" {
 		return absolute(path)
 	}
-	image, err := claim("small.tar", 0)
+	return Cached(t, "small.tar", func(path string) {
+		build := exec.CommandContext(t.Context(), "mmdebstrap",
+			"--variant=minbase", "--format=tar", "--include=bash,procps,python3,curl", Suite, path)
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("build the small image with mmdebstrap: %v\n%s", err, out)
+		}
+	})
+}
+
+// Suite is the Debian release of the small image.
+const Suite = "trixie"
+
+// Cached returns the path of a file or folder in the cache. If it is not there,
+// build must make it at the path given, or fail the test.
+func Cached(t testing.TB, name string, build func(path string)) string {
+	t.Helper()
+	kept, err := claim(name, 0)
 	Check(t, err)
-	defer image.release()
-	if _, err := os.Stat(image.path); err == nil {
-		return image.path
+	defer kept.release()
+	if _, err := os.Stat(kept.path); err != nil {
+		partial := kept.path + ".partial"
+		Check(t, os.RemoveAll(partial))
+		build(partial)
+		Check(t, os.Rename(partial, kept.path))
 	}
-	partial := image.path + ".partial"
-	build := exec.CommandContext(t.Context(), "mmdebstrap",
-		"--variant=minbase", "--format=tar", "--include=bash,procps,python3,curl", "trixie", partial)
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("build the small image with mmdebstrap: %v\n%s", err, out)
-	}
-	Check(t, os.Rename(partial, image.path))
-	return image.path
+	return kept.path
+}
+
+// Scratch lends the test an empty folder in the cache, for what is too large for
+// t.TempDir. The next test to ask for that name clears what a killed one left.
+func Scratch(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := claim(name, 0)
+	Check(t, err)
+	t.Cleanup(func() {
+		defer dir.release()
+		Check(t, os.RemoveAll(dir.path))
+	})
+	Check(t, errors.Join(os.RemoveAll(dir.path), os.Mkdir(dir.path, 0o700)))
+	return dir.path
 }
