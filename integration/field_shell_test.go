@@ -20,6 +20,7 @@ func TestFieldShellHabits(t *testing.T) {
 		"interactive shell":    {`script -qec "bash --norc -ic '[[ \$- = *m* ]] && echo jobs'" /dev/null`, "jobs"},
 		"job control":          {`set -m; { sleep 600 & kill %1; wait %1; } 2>/dev/null; echo $?`, "143"},
 		"SIGPIPE":              {`yes | head -1; echo ${PIPESTATUS[0]}`, "y\n141"},
+		"own process group":    {`python3 -c "import os; os.setpgrp(); print(1)"`, "1"},
 		"default signals":      {`grep -E '^Sig(Ign|Blk)' /proc/self/status | cut -f2 | tr -d 0`, ""},
 		"trap":                 {`trap 'echo caught' INT; kill -INT $$`, "caught"},
 		"streams by name":      {`echo a >/dev/stdout; echo b >/dev/stderr; echo c | tee /dev/fd/2; cat /dev/stdin`, "a\nb\nc\nc"},

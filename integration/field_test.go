@@ -153,7 +153,7 @@ func TestFieldOutOfMemoryIsNamed(t *testing.T) {
 func TestFieldFullProcessTable(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, args{"pids": 32})
-	for _, command := range []string{"while :; do sleep 600 & done", "bomb() { bomb | bomb & }; bomb; read -r <> <(:)"} {
+	for _, command := range []string{"while :; do (while :; do sleep 600 & done); done", "bomb() { bomb | bomb & }; bomb; read -r <> <(:)"} {
 		harness.Fails(t, s.Exec(t, command, within(t, 2*time.Second)), "fork", "[timed out after ")
 		harness.Eventually(t, "the guest and ps are alone", func() bool {
 			return len(strings.Fields(s.Run(t, "exec ps -eo pid="))) == 2

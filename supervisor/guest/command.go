@@ -20,6 +20,8 @@ const (
 	// lingerTime is how long after the shell's exit its children may still add
 	// to the output, as in `make | tee >(grep error)`.
 	lingerTime = 25 * time.Millisecond
+	// maxLingers is how often that is granted again to children that are at work.
+	maxLingers = 10
 	// readSize is the most that is taken from a pipe at once.
 	readSize = 32 << 10
 )
@@ -71,6 +73,10 @@ func (c *command) pump(pipe *os.File, exited <-chan wire.Exit) {
 	defer pipe.Close()
 	err := c.forward(pipe)
 	c.exit = <-exited
+	for i := 0; i < maxLingers && !errors.Is(err, io.EOF) && c.mark.busy(); i++ {
+		_ = pipe.SetReadDeadline(time.Now().Add(lingerTime))
+		err = c.forward(pipe)
+	}
 	if errors.Is(err, io.EOF) {
 		close(c.output)
 		return

@@ -3,6 +3,7 @@ package guest
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -69,12 +70,20 @@ func (m mark) kill() {
 	}
 }
 
+// busy reports whether a marked process is running, or would if it had a processor.
+func (m mark) busy() bool {
+	return slices.ContainsFunc(liveProcesses(), func(p process) bool { return p.runnable && m.isOn(p.pid) })
+}
+
 func (m mark) isOn(pid int) bool {
 	var limit unix.Rlimit
 	return unix.Prlimit(pid, markResource, nil, &limit) == nil && limit.Cur == uint64(m)
 }
 
-type process struct{ pid, parent int }
+type process struct {
+	pid, parent int
+	runnable    bool
+}
 
 // liveProcesses lists the sandbox's processes, but for the dead.
 func liveProcesses() []process {
@@ -97,7 +106,7 @@ func liveProcesses() []process {
 			continue
 		}
 		ppid, _ := strconv.Atoi(string(fields[parent]))
-		live = append(live, process{pid: pid, parent: ppid})
+		live = append(live, process{pid: pid, parent: ppid, runnable: bytes.ContainsAny(fields[state], "RD")})
 	}
 	return live
 }

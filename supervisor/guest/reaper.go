@@ -46,7 +46,7 @@ func (r *reaper) kill(pid int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, ours := r.started[pid]; ours {
-		_ = unix.Kill(-pid, unix.SIGKILL) // no such group until the child calls setsid
+		_ = unix.Kill(-pid, unix.SIGKILL) // no such group until the child has made it
 		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -56,6 +57,7 @@ func (u *upload) open(w *workDir) (err error) {
 	}
 
 	if info.Sys().(*syscall.Stat_t).Nlink == 1 && u.openDraft(info) == nil {
+		copyXattrs(old, u.file)
 		return old.Close()
 	}
 	if err := reserve(old, u.size); err != nil {
@@ -84,6 +86,21 @@ func (u *upload) openDraft(old fs.FileInfo) error {
 		u.abort()
 	}
 	return err
+}
+
+// copyXattrs carries over the extended attributes, ACLs among them, that it may.
+func copyXattrs(from, to *os.File) {
+	const most = 64 << 10 // the kernel's limit on the list, and on a value
+	if size, _ := unix.Flistxattr(int(from.Fd()), nil); size <= 0 {
+		return
+	}
+	names, value := make([]byte, most), make([]byte, most)
+	size, _ := unix.Flistxattr(int(from.Fd()), names)
+	for name := range strings.SplitSeq(string(names[:max(size, 0)]), "\x00") {
+		if size, err := unix.Fgetxattr(int(from.Fd()), name, value); err == nil {
+			_ = unix.Fsetxattr(int(to.Fd()), name, value[:size], 0)
+		}
+	}
 }
 
 func reserve(file *os.File, size int64) error {
