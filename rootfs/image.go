@@ -16,14 +16,15 @@ import (
 // A bare rootfs has no configuration, so it gets the usual PATH.
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// record describes a one-layer image with the ids and keys that containers/image uses,
+// record describes an image with the ids and keys that containers/image uses,
 // so that imported and pulled images are alike in the store.
 type record struct {
 	id      string
 	options storage.ImageOptions
 }
 
-func newRecord(layer content) (record, error) {
+// rootfsRecord makes an image of a bare rootfs.
+func rootfsRecord(layer content) (record, error) {
 	config, err := json.Marshal(oci.Image{
 		Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH},
 		Config:   oci.ImageConfig{Env: []string{defaultPath}},
@@ -32,17 +33,20 @@ func newRecord(layer content) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	configDigest := digest.FromBytes(config)
 	manifest, err := json.Marshal(oci.Manifest{
 		Versioned: specs.Versioned{SchemaVersion: 2},
 		MediaType: oci.MediaTypeImageManifest,
-		Config:    oci.Descriptor{MediaType: oci.MediaTypeImageConfig, Digest: configDigest, Size: int64(len(config))},
+		Config:    oci.Descriptor{MediaType: oci.MediaTypeImageConfig, Digest: digest.FromBytes(config), Size: int64(len(config))},
 		Layers:    []oci.Descriptor{{MediaType: oci.MediaTypeImageLayer, Digest: layer.digest, Size: layer.size}},
 	})
 	if err != nil {
 		return record{}, err
 	}
-	manifestDigest := digest.FromBytes(manifest)
+	return newRecord(config, manifest), nil
+}
+
+func newRecord(config, manifest []byte) record {
+	configDigest, manifestDigest := digest.FromBytes(config), digest.FromBytes(manifest)
 	return record{
 		id: configDigest.Encoded(),
 		options: storage.ImageOptions{BigData: []storage.ImageBigDataOption{
@@ -50,7 +54,7 @@ func newRecord(layer content) (record, error) {
 			{Key: storage.ImageDigestManifestBigDataNamePrefix + "-" + manifestDigest.String(), Data: manifest, Digest: manifestDigest},
 			{Key: storage.ImageDigestBigDataKey, Data: manifest, Digest: manifestDigest},
 		}},
-	}, nil
+	}
 }
 
 // load returns the stored image with the given id or name, without its Name.

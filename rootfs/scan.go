@@ -15,7 +15,8 @@ import (
 	"go.podman.io/storage/pkg/ioutils"
 )
 
-// limits cap one tar. The cap on bytes holds for the decompressed stream and for the sum
+// limits cap one tar, and the layers of one import together.
+// The cap on bytes holds for the decompressed stream and for the sum
 // of the files' sizes, which sparse files can make the larger.
 type limits struct {
 	bytes   int64
@@ -24,17 +25,30 @@ type limits struct {
 
 var importLimits = limits{bytes: 32 << 30, entries: 2_000_000}
 
+// add counts more as used, and fails if the sum is over lim.
+func (used *limits) add(more, lim limits) error {
+	if more.entries > lim.entries-used.entries {
+		return fmt.Errorf("%w of %d entries", errTooLarge, lim.entries)
+	}
+	if more.bytes > lim.bytes-used.bytes {
+		return overBytes(lim.bytes)
+	}
+	used.entries += more.entries
+	used.bytes += more.bytes
+	return nil
+}
+
 // endMarker is the length of the run of zeros that ends a tar.
 const endMarker = 1024
 
 var (
-	errEmpty     = errors.New("the archive is empty")
-	errNotTar    = errors.New("not a tar archive (plain, gzip, bzip2, xz or zstd)")
-	errDamaged   = errors.New("the archive is truncated or corrupt")
-	errTooLarge  = errors.New("the archive is over the limit")
-	errEscapes   = errors.New("the archive points outside its root")
-	errNotRootfs = errors.New("not a root file system: the archive has neither bin nor usr at its top")
-	errChanged   = errors.New("the file changed while it was being imported")
+	errEmpty    = errors.New("the archive is empty")
+	errNotTar   = errors.New("not a tar archive (plain, gzip, bzip2, xz or zstd)")
+	errDamaged  = errors.New("the archive is truncated or corrupt")
+	errTooLarge = errors.New("the archive is over the limit")
+	errEscapes  = errors.New("the archive points outside its root")
+	errNotImage = errors.New("not a root file system or an image: the archive has no bin, usr, manifest.json or oci-layout at its top")
+	errChanged  = errors.New("the file changed while it was being imported")
 )
 
 // content identifies a tar, whatever it was compressed with.
@@ -43,61 +57,87 @@ type content struct {
 	size   int64
 }
 
-// scan checks that a possibly compressed stream is a whole rootfs tar within lim.
-func scan(compressed io.Reader, lim limits) (content, error) {
+// kind is what a tar holds. One with the marks of several kinds is of the last.
+type kind int
+
+const (
+	unknown kind = iota
+	ociArchive
+	dockerArchive // docker save writes an OCI layout too, which may list blobs that it lacks
+	rootfsTar
+)
+
+// marks are the names at the top of a tar that give away its kind.
+var marks = map[string]kind{"oci-layout": ociArchive, "manifest.json": dockerArchive, "bin": rootfsTar, "usr": rootfsTar}
+
+// summary is what one reading of a tar shows.
+type summary struct {
+	content
+	kind  kind
+	used  limits
+	ended bool // with an end marker
+}
+
+// scan checks that a possibly compressed stream is a whole tar of a known kind within lim.
+func scan(compressed io.Reader, lim limits) (summary, error) {
+	found, err := scanLayer(compressed, lim)
+	switch {
+	case err != nil:
+		return summary{}, err
+	case found.used.entries == 0:
+		return summary{}, errEmpty
+	case !found.ended:
+		return summary{}, fmt.Errorf("%w: its end marker is missing", errDamaged)
+	case found.kind == unknown:
+		return summary{}, errNotImage
+	}
+	return found, nil
+}
+
+// scanLayer checks that a possibly compressed stream is a tar within lim. Image builders
+// write empty layers and layers with no end marker; their digests show that they are whole.
+func scanLayer(compressed io.Reader, lim limits) (summary, error) {
 	plain, err := archive.DecompressStream(compressed)
 	if err != nil {
-		return content{}, fmt.Errorf("%w: %w", errDamaged, err)
+		return summary{}, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	defer plain.Close()
 	m := &meter{r: plain, max: lim.bytes, digester: digest.SHA256.Digester()}
-	if err := checkEntries(m, lim); err != nil {
-		return content{}, err
+	var found summary
+	if err := found.readEntries(m, lim); err != nil {
+		return summary{}, err
 	}
 	// The padding is part of the digest, and a compressor's checksum comes after it.
 	if _, err := io.Copy(io.Discard, m); err != nil {
-		return content{}, damaged(err)
+		return summary{}, damaged(err)
 	}
-	return m.content(), nil
+	found.content = m.content()
+	found.used.bytes = max(found.used.bytes, found.size)
+	return found, nil
 }
 
-func checkEntries(m *meter, lim limits) error {
-	var (
-		tr      = tar.NewReader(m)
-		entries int
-		total   int64
-		rootfs  bool
-	)
-	for {
+func (s *summary) readEntries(m *meter, lim limits) error {
+	for tr := tar.NewReader(m); ; {
 		before := m.n
 		h, err := tr.Next()
 		switch {
-		case errors.Is(err, io.EOF) && entries == 0:
-			return errEmpty
-		case errors.Is(err, io.EOF) && (m.n-before < endMarker || m.zeros < endMarker):
-			// archive/tar takes a cut between two entries for the end.
-			return fmt.Errorf("%w: its end marker is missing", errDamaged)
-		case errors.Is(err, io.EOF) && !rootfs:
-			return errNotRootfs
 		case errors.Is(err, io.EOF):
+			// archive/tar takes a cut between two entries for the end.
+			s.ended = m.n-before >= endMarker && m.zeros >= endMarker
 			return nil
-		case err != nil && entries == 0 && m.err == nil:
+		case err != nil && s.used.entries == 0 && m.err == nil:
 			return errNotTar
 		case err != nil:
 			return damaged(err)
 		}
-		if entries++; entries > lim.entries {
-			return fmt.Errorf("%w of %d entries", errTooLarge, lim.entries)
+		if err := s.used.add(limits{bytes: max(h.Size, 0), entries: 1}, lim); err != nil {
+			return err
 		}
-		if h.Size > lim.bytes-total {
-			return overBytes(lim.bytes)
-		}
-		total += max(h.Size, 0)
 		if climbs(h.Name) || h.Typeflag == tar.TypeLink && climbs(h.Linkname) {
 			return fmt.Errorf("%w: entry %.200q", errEscapes, h.Name)
 		}
 		top, _, _ := strings.Cut(path.Clean("/" + h.Name)[1:], "/")
-		rootfs = rootfs || top == "bin" || top == "usr"
+		s.kind = max(s.kind, marks[top])
 		if _, err := io.Copy(io.Discard, tr); err != nil {
 			return damaged(err)
 		}

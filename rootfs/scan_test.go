@@ -64,7 +64,7 @@ func TestScanIgnoresCompression(t *testing.T) {
 	plain := makeTar(t, file("./bin/sh", 700))
 	want := content{digest: digest.FromBytes(plain), size: int64(len(plain))}
 	for _, data := range [][]byte{plain, compress(t, plain)} {
-		if got, err := scan(bytes.NewReader(data), importLimits); got != want || err != nil {
+		if got, err := scan(bytes.NewReader(data), importLimits); got.content != want || err != nil {
 			t.Errorf("scan = %v, %v; want %v", got, err, want)
 		}
 	}
@@ -86,8 +86,8 @@ func TestScanNamesTheFault(t *testing.T) {
 		"long text":        {bytes.Repeat([]byte("hello\n"), 500), errNotTar},
 		"compressed text":  {compress(t, []byte("hello\n")), errNotTar},
 		"bad checksum":     {badChecksum, errDamaged},
-		"image archive":    {makeTar(t, file("manifest.json", 2), file("blobs/sha256/00", 9)), errNotRootfs},
-		"wrapping folder":  {makeTar(t, file("rootfs/bin/sh", 1)), errNotRootfs},
+		"image archive":    {makeTar(t, file("manifest.json", 2), file("blobs/sha256/00", 9)), nil},
+		"wrapping folder":  {makeTar(t, file("rootfs/bin/sh", 1)), errNotImage},
 		"climbing name":    {makeTar(t, sh, file("bin/../../x", 1)), errEscapes},
 		"climbing link":    {makeTar(t, sh, tar.Header{Typeflag: tar.TypeLink, Name: "x", Linkname: "../x"}), errEscapes},
 		"compression bomb": {compress(t, makeTar(t, file("bin/sh", 2<<20))), errTooLarge},

@@ -53,7 +53,7 @@ func openSource(path string) (*source, error) {
 	}
 	var st unix.Stat_t
 	if err = unix.Fstat(int(f.Fd()), &st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
-		err = errors.New("not a regular file: give the path of a rootfs tar")
+		err = errors.New("not a regular file: give the path of a rootfs tar, an OCI archive or a Docker archive")
 	}
 	if err != nil {
 		f.Close()

@@ -26,6 +26,7 @@ const (
 type Store struct {
 	dir     string
 	backend storage.Store
+	inUse   useLocks
 }
 
 // OpenStore opens or creates the store under stateDir, and clears away any import that was killed.
@@ -38,14 +39,18 @@ func OpenStore(stateDir string) (*Store, error) {
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("open the image store %s: %w", dir, err)
 	}
+	if s.inUse, err = s.openUseLocks(); err != nil {
+		s.backend.Free()
+		return nil, err
+	}
 	return s, nil
 }
 
-// Close releases the store. The layers of resolved images stay where they are.
+// Close releases the store. Resolved images stay where they are, but may now be removed.
 func (s *Store) Close() error {
 	// Not Shutdown: that only unmounts, and the store mounts nothing.
 	s.backend.Free()
-	return nil
+	return s.inUse.Close()
 }
 
 func (s *Store) path(elem ...string) string {
@@ -157,7 +162,10 @@ func (s *Store) exclusively(ctx context.Context, progress io.Writer, change func
 	if err := s.sweep(); err != nil {
 		return err
 	}
-	return errors.Join(change(), s.sweep())
+	if err = change(); err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // not the broken stream that it caused
+	}
+	return errors.Join(err, s.sweep())
 }
 
 // sweep removes scratch files, and layers that no image uses. It needs the import lock.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+
+	"loombox/rootfs/transport"
 )
 
 // Without the tag, containers/storage compiles only where btrfs's C headers are installed.
@@ -20,6 +22,22 @@ func OpenStore(string) (*Store, error) { return nil, errNoStore }
 
 // Resolve fails in this build.
 func (*Store) Resolve(context.Context, string, io.Writer) (*Image, error) { return nil, errNoStore }
+
+// Import fails in this build.
+func (*Store) Import(context.Context, string, string, io.Writer) (*Image, error) {
+	return nil, errNoStore
+}
+
+// Pull fails in this build.
+func (*Store) Pull(context.Context, string, transport.Access, io.Writer) (*Image, error) {
+	return nil, errNoStore
+}
+
+// List fails in this build.
+func (*Store) List() ([]Listing, error) { return nil, errNoStore }
+
+// Remove fails in this build.
+func (*Store) Remove(context.Context, string, io.Writer) error { return errNoStore }
 
 // Close has nothing to release in this build.
 func (*Store) Close() error { return nil }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"loombox/mcp"
+	"loombox/rootfs"
 	"loombox/spec"
 	"loombox/supervisor"
 )
@@ -25,7 +26,7 @@ const (
 // them, so that every mistake is reported in the same form.
 type sandboxFlags struct {
 	StateDir       string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
-	Image          string `env:"SANDBOX_IMAGE" placeholder:"PATH" help:"A rootfs tar; unset means the built-in toolbox."`
+	Image          string `env:"SANDBOX_IMAGE" placeholder:"IMAGE" help:"A stored name or id, a registry reference, or the path of an archive; unset means the built-in toolbox."`
 	Runtime        string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions."`
 	ContainerUser  string `env:"SANDBOX_CONTAINER_USER" default:"1000:1000" help:"UID[:GID] inside a session; never root."`
 	DefaultTmpfsMB string `env:"SANDBOX_DEFAULT_TMPFS_MB" default:"512" help:"Size of /work in MiB, unless a session asks."`
@@ -47,10 +48,7 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 		err = errors.New("must not be empty")
 	}
 	c.check("STATE_DIR", err)
-	if f.Image != "" {
-		_, err := os.Stat(f.Image)
-		c.check("IMAGE", err)
-	}
+	c.check("IMAGE", rootfs.CheckSource(f.Image))
 	user, err := spec.ParseUser(strings.TrimSpace(f.ContainerUser))
 	c.check("CONTAINER_USER", err)
 	ceiling := spec.Limits{

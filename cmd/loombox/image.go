@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"loombox/rootfs"
+	"loombox/rootfs/transport"
+)
+
+type imageCmd struct {
+	Pull   imagePullCmd   `cmd:"" help:"Fetch an image from a registry, or refresh its tag, and print its id."`
+	Import imageImportCmd `cmd:"" help:"Store a rootfs tar, an OCI archive or a Docker archive, and print its id."`
+	List   imageListCmd   `cmd:"" aliases:"ls" help:"List the stored images."`
+	Rm     imageRmCmd     `cmd:"" help:"Remove stored images that no server uses."`
+}
+
+// storeFlags say where the image store is.
+type storeFlags struct {
+	StateDir string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
+}
+
+func (f storeFlags) withStore(use func(*rootfs.Store) error) error {
+	if f.StateDir == "" {
+		return errors.New("SANDBOX_STATE_DIR: must not be empty")
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("the image store needs root; run this with sudo")
+	}
+	store, err := rootfs.OpenStore(f.StateDir)
+	if err != nil {
+		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
+	}
+	return errors.Join(use(store), store.Close())
+}
+
+func printID(image *rootfs.Image, err error) error {
+	if err == nil {
+		_, err = fmt.Println(image.ID)
+	}
+	return err
+}
+
+type imagePullCmd struct {
+	Reference string     `arg:"" help:"[HOST/]NAME[:TAG][@DIGEST]."`
+	AuthFile  string     `name:"authfile" env:"REGISTRY_AUTH_FILE" placeholder:"PATH" help:"Credentials; unset means those of podman login or docker login."`
+	Insecure  bool       `help:"Allow plain HTTP and any certificate. Whoever is on the way can read the credentials and swap the image."`
+	Store     storeFlags `embed:""`
+}
+
+func (c *imagePullCmd) Run(ctx context.Context) error {
+	return c.Store.withStore(func(store *rootfs.Store) error {
+		return printID(store.Pull(ctx, c.Reference, transport.Access{AuthFile: c.AuthFile, Insecure: c.Insecure}, os.Stderr))
+	})
+}
+
+type imageImportCmd struct {
+	File  string     `arg:"" help:"The archive, plain or compressed."`
+	Name  string     `arg:"" optional:"" help:"NAME[:TAG] to store it under; unset means the archive's own names."`
+	Store storeFlags `embed:""`
+}
+
+func (c *imageImportCmd) Run(ctx context.Context) error {
+	return c.Store.withStore(func(store *rootfs.Store) error {
+		return printID(store.Import(ctx, c.File, c.Name, os.Stderr))
+	})
+}
+
+type imageListCmd struct {
+	JSON  bool       `help:"Print a JSON array."`
+	Store storeFlags `embed:""`
+}
+
+func (c *imageListCmd) Run() error {
+	return c.Store.withStore(func(store *rootfs.Store) error {
+		images, err := store.List()
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return json.NewEncoder(os.Stdout).Encode(images)
+		}
+		return printImages(os.Stdout, images)
+	})
+}
+
+func printImages(w io.Writer, images []rootfs.Listing) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSIZE\tSTORED\tIN USE\tNAMES")
+	for _, image := range images {
+		inUse := "no"
+		if image.InUse {
+			inUse = "yes"
+		}
+		fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%s\n", image.ID, units.HumanSize(float64(image.Size)),
+			image.Stored.Local().Format(time.DateTime), inUse, cmp.Or(strings.Join(image.Names, " "), "-"))
+	}
+	return table.Flush()
+}
+
+type imageRmCmd struct {
+	Images []string   `arg:"" name:"image" help:"Names or ids."`
+	Store  storeFlags `embed:""`
+}
+
+func (c *imageRmCmd) Run(ctx context.Context) error {
+	return c.Store.withStore(func(store *rootfs.Store) error {
+		var errs []error
+		for _, image := range c.Images {
+			if err := store.Remove(ctx, image, os.Stderr); err != nil {
+				errs = append(errs, err)
+			} else {
+				fmt.Println("removed", image)
+			}
+		}
+		return errors.Join(errs...)
+	})
+}

@@ -1,0 +1,130 @@
+//go:build exclude_graphdriver_btrfs
+
+package rootfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+
+	"go.podman.io/storage"
+	"golang.org/x/sys/unix"
+)
+
+var (
+	errUnknown = errors.New("not in the store (see loombox image list)")
+	errInUse   = errors.New("in use by a running loombox: stop that first")
+)
+
+// List returns the stored images, the last stored first.
+func (s *Store) List() ([]Listing, error) {
+	images, err := s.backend.Images()
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.backend.Layers()
+	if err != nil {
+		return nil, err
+	}
+	layers := make(map[string]*storage.Layer, len(all))
+	for i := range all {
+		layers[all[i].ID] = &all[i]
+	}
+	locks, err := s.openUseLocks()
+	if err != nil {
+		return nil, err
+	}
+	defer locks.Close()
+	list := make([]Listing, len(images))
+	for i, image := range images {
+		lock, err := locks.control(unix.F_OFD_GETLK, unix.F_WRLCK, image.ID)
+		if err != nil {
+			return nil, err
+		}
+		list[i] = Listing{ID: image.ID, Names: append([]string{}, image.Names...), Stored: image.Created, InUse: lock == unix.F_RDLCK}
+		for layer := layers[image.TopLayer]; layer != nil; layer = layers[layer.Parent] {
+			list[i].Size += layer.UncompressedSize
+		}
+	}
+	slices.SortFunc(list, func(a, b Listing) int { return b.Stored.Compare(a.Stored) })
+	return list, nil
+}
+
+// Remove takes a name from an image, and deletes the image if that was its last name or its id.
+// It refuses an image that any open Store has resolved. Progress may be nil.
+func (s *Store) Remove(ctx context.Context, nameOrID string, progress io.Writer) error {
+	key, err := storeKey(nameOrID)
+	if err != nil {
+		return err
+	}
+	if err := s.exclusively(ctx, orDiscard(progress), func() error { return s.remove(key) }); err != nil {
+		return fmt.Errorf("image %s: %w", nameOrID, err)
+	}
+	return nil
+}
+
+func (s *Store) remove(key string) error {
+	image, err := s.backend.Image(key)
+	if errors.Is(err, storage.ErrImageUnknown) {
+		return errUnknown
+	} else if err != nil {
+		return err
+	}
+	locks, err := s.openUseLocks()
+	if err != nil {
+		return err
+	}
+	defer locks.Close()
+	if _, err := locks.control(unix.F_OFD_SETLK, unix.F_WRLCK, image.ID); errors.Is(err, unix.EAGAIN) {
+		return errInUse
+	} else if err != nil {
+		return err
+	}
+	if len(image.Names) > 1 && slices.Contains(image.Names, key) {
+		return s.backend.RemoveNames(image.ID, []string{key})
+	}
+	_, err = s.backend.DeleteImage(image.ID, true)
+	return err
+}
+
+// use returns a stored image, and keeps it from being removed until the store is closed.
+func (s *Store) use(key string) (*Image, error) {
+	stored, err := s.backend.Image(key)
+	if errors.Is(err, storage.ErrImageUnknown) {
+		return nil, errUnknown
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := s.inUse.control(unix.F_OFD_SETLKW, unix.F_RDLCK, stored.ID); err != nil {
+		return nil, err
+	}
+	// Loaded only now, so a removal that came before the lock is noticed.
+	return s.load(stored.ID)
+}
+
+// useLocks is an empty file in which each image has one byte, at an offset taken from its id.
+// Users lock it for reading and a removal for writing. The locks end when the file is
+// closed, as it is when the process dies, and leave nothing to clean up.
+type useLocks struct{ *os.File }
+
+func (s *Store) openUseLocks() (useLocks, error) {
+	f, err := os.OpenFile(s.path("in-use"), os.O_RDWR|os.O_CREATE, 0o600)
+	return useLocks{f}, err
+}
+
+// control runs an fcntl command on the image's byte, and returns the kind of lock that it reports.
+func (l useLocks) control(command int, kind int16, id string) (int16, error) {
+	offset, err := strconv.ParseInt(fmt.Sprintf("%.15s", id), 16, 64)
+	if err != nil {
+		return 0, err
+	}
+	lock := unix.Flock_t{Type: kind, Start: offset, Len: 1}
+	if err := unix.FcntlFlock(l.Fd(), command, &lock); err != nil {
+		return 0, fmt.Errorf("lock %s: %w", l.Name(), err)
+	}
+	return lock.Type, nil
+}
