@@ -7,20 +7,35 @@ SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export SUDO
 
+# -trimpath is part of the build cache's key: with it everywhere, each package compiles once.
+override GOFLAGS += -trimpath -buildvcs=false
+export GOFLAGS
+
+# make GOARCH=arm64 cross-compiles. SYSROOT holds the target's libseccomp, if / does not.
+GOARCH ?= $(shell $(GO) env GOARCH)
+CROSS = $(filter-out $(shell $(GO) env GOHOSTARCH),$(GOARCH))
+TRIPLET = $(or $(TRIPLET_$(GOARCH)),$(error GOARCH must be amd64 or arm64))
+TRIPLET_amd64 := x86_64-linux-gnu
+TRIPLET_arm64 := aarch64-linux-gnu
+CROSS_CC = $(if $(filter default,$(origin CC)),$(TRIPLET)-gcc,$(CC))
+CROSS_ENV = CC='$(CROSS_CC)' PKG_CONFIG_SYSROOT_DIR='$(SYSROOT)' PKG_CONFIG_LIBDIR='$(SYSROOT)/usr/lib/$(TRIPLET)/pkgconfig'
+
+BIN = bin$(addprefix /,$(CROSS))
+DIST = dist
+
 TAGS := seccomp,exclude_graphdriver_btrfs,containers_image_openpgp
-BUILD = $(GO) build -trimpath -buildvcs=false
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration test-vm fuzz conformance lint install clean build-deps
+.PHONY: build run test test-unit test-integration test-vm fuzz conformance vet lint install dist clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
-	CGO_ENABLED=1 $(BUILD) -tags $(TAGS) -ldflags '-X main.version=$(VERSION)' -o bin/loombox ./cmd/loombox
-	CGO_ENABLED=0 $(BUILD) -ldflags '-s -w' -o bin/loombox-guest ./cmd/loombox-guest
+	CGO_ENABLED=1 $(if $(CROSS),$(CROSS_ENV) )$(GO) build -tags $(TAGS) -ldflags '-X main.version=$(VERSION)' -o '$(BIN)/loombox' ./cmd/loombox
+	CGO_ENABLED=0 $(GO) build -ldflags '-s -w' -o '$(BIN)/loombox-guest' ./cmd/loombox-guest
 
 run: build
 	@deploy/deps.sh run $(if $(SANDBOX_IMAGE),,toolbox)
@@ -33,7 +48,7 @@ test-unit: build-deps
 
 # Compiled as the user, whose PATH and caches have Go; run as root.
 test-integration: build
-	@deploy/deps.sh toolbox test
+	@deploy/deps.sh toolbox dist test
 	$(GO) test -c -tags integration,$(TAGS) -o .cache/integration.test ./integration
 	@cd integration && start=$$(date +%s) && \
 	if $(SUDO) ../.cache/integration.test -test.v -test.timeout 30m -test.run '$(value RUN)'; \
@@ -55,6 +70,11 @@ fuzz: build-deps
 conformance: build
 	GO='$(GO)' integration/conformance/run.sh
 
+# Without tags, as an editor sees the code; then for arm64, the parts that differ by architecture.
+vet: build-deps
+	$(GO) vet ./...
+	CGO_ENABLED=0 GOARCH=arm64 $(GO) build ./cmd/loombox-guest ./spec
+
 lint: build-deps $(LINT)
 	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners --build-tags integration,vm,$(TAGS) ./...
 
@@ -65,10 +85,14 @@ $(LINT):
 install: build
 	@dir='$(DESTDIR)$(BINDIR)'; \
 	if (umask 022 && mkdir -p "$$dir") 2>/dev/null && test -w "$$dir"; then sudo=; else sudo='$(SUDO)'; fi; \
-	$$sudo install -v -D -m 0755 -t "$$dir" bin/loombox bin/loombox-guest
+	$$sudo install -v -D -m 0755 -t "$$dir" '$(BIN)/loombox' '$(BIN)/loombox-guest'
+
+dist: build
+	@deploy/deps.sh dist
+	@deploy/dist.sh '$(BIN)' '$(VERSION)' '$(DIST)'
 
 clean:
-	rm -rf bin .cache/*.test
+	rm -rf bin dist .cache/*.test
 
 build-deps:
-	@deploy/deps.sh build
+	@$(if $(CROSS),$(CROSS_ENV) deploy/deps.sh cross,deploy/deps.sh build)

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing for the given jobs, and does nothing if nothing is.
-# Usage: deps.sh build|run|toolbox|test|vm...
+# Usage: deps.sh build|cross|run|toolbox|dist|test|vm...
 set -eu
 
 debian='' fedora='' arch=''
@@ -18,12 +18,25 @@ have_static_busybox() {
 	have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1
 }
 
+disable_registry() {
+	have systemctl || return 0
+	$sudo systemctl --quiet unmask --runtime docker-registry.service
+	! have docker-registry || $sudo systemctl --quiet disable docker-registry.service
+}
+
 for job; do
 	case $job in
 	build)
 		echo '#include <stdlib.h>' | ${CC:-gcc} -E - >/dev/null 2>&1 || missing 'gcc libc6-dev' 'gcc glibc-devel' gcc
 		have pkg-config || missing pkg-config pkgconf-pkg-config pkgconf
 		pkg-config --exists libseccomp 2>/dev/null || missing libseccomp-dev libseccomp-devel libseccomp
+		;;
+	cross)
+		# Adding an architecture to the package manager is for the host's owner to decide.
+		if ! have "${CC%% *}" || ! pkg-config --exists libseccomp; then
+			echo "Cross-compiling needs $CC, pkg-config, and the target's libseccomp.pc in $PKG_CONFIG_LIBDIR: see docs/install.md." >&2
+			exit 1
+		fi
 		;;
 	run)
 		have curl || missing curl curl curl
@@ -33,15 +46,23 @@ for job; do
 		have gpg || missing gpg gnupg2 gnupg
 		test -e /usr/share/keyrings/debian-archive-keyring.gpg || missing debian-archive-keyring debian-keyring debian-archive-keyring
 		;;
+	dist)
+		have dpkg-deb || missing dpkg dpkg dpkg
+		have readelf || missing binutils binutils binutils
+		;;
 	test)
 		have_static_busybox || missing busybox-static busybox busybox
+		have podman || missing podman podman podman
+		have runc || test -x /usr/sbin/runc || missing runc runc runc
+		have docker-registry || missing docker-registry docker-distribution distribution
+		have systemd-analyze || missing systemd systemd systemd
 		;;
 	vm)
 		have qemu-system-x86_64 || missing qemu-system-x86 qemu-system-x86-core qemu-system-x86
 		have mke2fs || test -x /sbin/mke2fs || missing e2fsprogs e2fsprogs e2fsprogs
 		;;
 	*)
-		echo "deps.sh: unknown job '$job': use build, run, toolbox, test or vm" >&2
+		echo "deps.sh: unknown job '$job': use build, cross, run, toolbox, dist, test or vm" >&2
 		exit 2
 		;;
 	esac
@@ -67,6 +88,16 @@ if [ -n "$sudo" ] && ! have "${sudo%% *}"; then
 	echo "Some packages are missing, and so is $sudo. As root, run: apt-get install$debian" >&2
 	exit 1
 fi
+
+# The package would start a registry on every address, now and at each boot. Tests start their own.
+case $debian in *docker-registry*)
+	if have systemctl; then
+		$sudo systemctl --quiet mask --runtime docker-registry.service
+	fi
+	trap disable_registry EXIT
+	trap 'exit 1' INT TERM
+	;;
+esac
 
 echo "Installing:$debian"
 # One unreachable third-party source fails the update, yet need not stop the install.
