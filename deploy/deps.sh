@@ -18,10 +18,17 @@ have_static_busybox() {
 	have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1
 }
 
+systemd_runs() {
+	test -d /run/systemd/system
+}
+
 disable_registry() {
-	have systemctl || return 0
-	$sudo systemctl --quiet unmask --runtime docker-registry.service
-	! have docker-registry || $sudo systemctl --quiet disable docker-registry.service
+	if systemd_runs; then
+		$sudo systemctl --quiet unmask --runtime docker-registry.service
+	fi
+	if have systemctl && have docker-registry; then
+		$sudo systemctl --quiet disable docker-registry.service
+	fi
 }
 
 for job; do
@@ -91,7 +98,7 @@ fi
 
 # The package would start a registry on every address, now and at each boot. Tests start their own.
 case $debian in *docker-registry*)
-	if have systemctl; then
+	if systemd_runs; then
 		$sudo systemctl --quiet mask --runtime docker-registry.service
 	fi
 	trap disable_registry EXIT
