@@ -24,6 +24,7 @@ type commandLine struct {
 	Health  healthCmd  `cmd:"" help:"Exit 0 if the server on this host is ready to open sessions."`
 	Bundle  bundleCmd  `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`
 	Image   imageCmd   `cmd:"" help:"Pull, import, list and remove images."`
+	Toolbox toolboxCmd `cmd:"" help:"Build the toolbox image, a variant of it, or loomcycle on top of it."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`

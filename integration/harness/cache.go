@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
+
+	"loombox/rootfs/toolbox"
 )
 
 // cached returns the path of an entry in the cache. Root runs what is kept
@@ -79,11 +81,13 @@ func Image(t testing.TB) string {
 		return absolute(path)
 	}
 	return Cached(t, "small.tar", func(path string) {
-		build := exec.CommandContext(t.Context(), "mmdebstrap",
-			"--variant=minbase", "--format=tar", "--include=bash,procps,python3,curl", Suite, path)
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("build the small image with mmdebstrap: %v\n%s", err, out)
+		recipe := toolbox.Recipe{Bare: true, Suite: Suite, Packages: []string{"bash", "procps", "python3", "curl"}}
+		var log strings.Builder
+		tar, err := recipe.Build(t.Context(), Scratch(t, "small-build"), &log)
+		if err != nil {
+			t.Fatalf("build the small image: %v\n%s", err, &log)
 		}
+		Check(t, os.Rename(tar, path))
 	})
 }
 

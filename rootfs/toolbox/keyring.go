@@ -18,7 +18,7 @@ const (
 // Ubuntu's copy of Debian's keyring may be older than the suite. Debian signs each release
 // with the keys of the one before too, so such a keyring can still verify the previous
 // suite, whose keyring package holds the missing keys.
-func (b builder) trustedKeys(ctx context.Context, keyring string) (string, error) {
+func (b builder) trustedKeys(ctx context.Context, keyring, suite string) (string, error) {
 	keys, err := os.ReadFile(keyring)
 	if err != nil {
 		return "", fmt.Errorf("cannot verify Debian's packages: %w: install the package debian-archive-keyring", err)
@@ -30,14 +30,15 @@ func (b builder) trustedKeys(ctx context.Context, keyring string) (string, error
 	if err := os.WriteFile(filepath.Join(dir, "host.gpg"), keys, 0o644); err != nil {
 		return "", err
 	}
-	if coversSuite(keys) {
+	// Later suites, and aliases like testing, are signed with the default suite's keys.
+	if covers(keys, suite) || covers(keys, defaultSuite) {
 		return dir, nil
 	}
 
-	fmt.Fprintf(b.progress, "  %s has no keys for %s; fetching them from %s, which it can verify\n", keyring, suite, previousSuite)
+	fmt.Fprintf(b.progress, "  %s has no keys for %s; fetching them from %s, which it can verify\n", keyring, defaultSuite, previousSuite)
 	tree := filepath.Join(b.scratch, previousSuite)
-	if err := b.mmdebstrap(ctx, dir, "--variant=extract", "--include=debian-archive-keyring", previousSuite, tree); err != nil {
-		return "", fmt.Errorf("fetch the keys of %s (a newer debian-archive-keyring makes this needless): %w", suite, err)
+	if err := b.mmdebstrap(ctx, dir, tree, "--variant=extract", "--include=debian-archive-keyring", previousSuite); err != nil {
+		return "", fmt.Errorf("fetch the keys of %s (a newer debian-archive-keyring makes this needless): %w", defaultSuite, err)
 	}
 	if keys, err = os.ReadFile(filepath.Join(tree, hostKeyring)); err != nil {
 		return "", err
@@ -45,8 +46,8 @@ func (b builder) trustedKeys(ctx context.Context, keyring string) (string, error
 	return dir, os.WriteFile(filepath.Join(dir, "fetched.gpg"), keys, 0o644)
 }
 
-// coversSuite looks for a user id like "Debian Archive Automatic Signing Key (13/trixie)".
+// covers looks for a user id like "Debian Archive Automatic Signing Key (13/trixie)".
 // It only chooses a route: apt checks the signatures either way.
-func coversSuite(keyring []byte) bool {
+func covers(keyring []byte, suite string) bool {
 	return bytes.Contains(keyring, []byte("/"+suite+")"))
 }

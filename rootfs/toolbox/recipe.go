@@ -1,14 +1,27 @@
 package toolbox
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 )
 
-const suite = "trixie" // Debian 13
+const (
+	defaultSuite = "trixie" // Debian 13
+	maxPackages  = 500
+)
 
-var packages = []string{
+// Debian's own rules for names. They also keep out apt's patterns, options and paths.
+var (
+	packageName = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]{0,126}[a-z0-9+]$`)
+	suiteName   = regexp.MustCompile(`^[a-z][a-z0-9-]{0,63}$`)
+)
+
+var toolchains = []string{
 	"python3", "python3-dev", "python3-pip", "python3-venv", "python-is-python3",
 	"golang-go",
 	"rustc", "cargo",
@@ -21,23 +34,65 @@ var packages = []string{
 // forgetHost empties the files that mmdebstrap copies from the build host.
 const forgetHost = `for f in hostname resolv.conf; do rm -f "$1/etc/$f" && touch "$1/etc/$f" || exit; done`
 
-// recipe returns the arguments of mmdebstrap that decide what the toolbox holds.
-func recipe() []string {
-	return []string{
-		"--variant=minbase",
-		"--include=" + strings.Join(packages, ","),
+// Recipe says what to build. The zero value is the built-in toolbox.
+type Recipe struct {
+	// Packages are installed beside the toolchains.
+	Packages []string
+	// Bare leaves the toolchains out.
+	Bare bool
+	// Suite is a Debian release.
+	Suite string
+	// Mirror is the URL of a Debian archive, and may hold a user and password.
+	Mirror string
+}
+
+// IsDefault reports whether r asks for the built-in toolbox.
+func (r Recipe) IsDefault() bool {
+	return r.Mirror == "" && slices.Equal(r.arguments(), Recipe{}.arguments())
+}
+
+// Validate names the first mistake in r, without repeating a password.
+func (r Recipe) Validate() error {
+	if len(r.Packages) > maxPackages {
+		return fmt.Errorf("%d packages are too many: the limit is %d", len(r.Packages), maxPackages)
+	}
+	for _, name := range r.Packages {
+		if !packageName.MatchString(name) {
+			return fmt.Errorf("%.140q is not the name of a Debian package: use 2 to 128 of [a-z0-9+.-]", name)
+		}
+	}
+	if !suiteName.MatchString(r.suite()) {
+		return fmt.Errorf("%.70q is not the name of a Debian suite, such as %s", r.Suite, defaultSuite)
+	}
+	_, err := parseMirror(r.Mirror)
+	return err
+}
+
+func (r Recipe) suite() string { return cmp.Or(r.Suite, defaultSuite) }
+
+// arguments returns those of mmdebstrap that decide what the image holds.
+func (r Recipe) arguments() []string {
+	packages := slices.Concat(toolchains, r.Packages)
+	if r.Bare {
+		packages = r.Packages
+	}
+	args := []string{"--variant=minbase"}
+	if len(packages) > 0 {
+		args = append(args, "--include="+strings.Join(packages, ","))
+	}
+	return append(args,
 		"--dpkgopt=force-unsafe-io", // a failed build is thrown away whole
 		"--dpkgopt=path-exclude=/usr/share/man/*",
 		"--dpkgopt=path-exclude=/usr/share/locale/*",
 		"--dpkgopt=path-exclude=/usr/share/doc/*",
 		"--dpkgopt=path-include=/usr/share/doc/*/copyright",
-		"--customize-hook=" + forgetHost,
-		suite,
-	}
+		"--customize-hook="+forgetHost,
+		r.suite(),
+	)
 }
 
-// Revision identifies the recipe, so that a release which changes it builds a new toolbox.
+// Revision identifies the built-in recipe, so that a release which changes it builds a new toolbox.
 func Revision() string {
-	sum := sha256.Sum256([]byte(strings.Join(recipe(), "\x00")))
+	sum := sha256.Sum256([]byte(strings.Join(Recipe{}.arguments(), "\x00")))
 	return hex.EncodeToString(sum[:6])
 }

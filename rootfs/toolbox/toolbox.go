@@ -1,4 +1,5 @@
-// Package toolbox builds the default image, Debian with the common toolchains, using mmdebstrap.
+// Package toolbox builds images of Debian with the common toolchains, using mmdebstrap,
+// and writes them as archives for podman and Docker.
 package toolbox
 
 import (
@@ -10,23 +11,50 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 )
 
-// Build writes the toolbox as a rootfs tar somewhere in scratch, and returns its path.
+// Some packages write the host's name into keys and settings as they are installed.
+const (
+	buildHostname = "localhost"
+	hideHostname  = `--setup-hook=rm -f "$1/etc/hostname" && echo ` + buildHostname + ` >"$1/etc/hostname"`
+)
+
+// Build builds the built-in toolbox, as [Recipe.Build] does.
+func Build(ctx context.Context, scratch string, progress io.Writer) (string, error) {
+	return Recipe{}.Build(ctx, scratch, progress)
+}
+
+// Build writes the image as a rootfs tar somewhere in scratch, and returns its path.
 // The caller owns scratch and removes it. Build needs root. However it ends, even by
 // SIGKILL, it leaves no process and no mount.
-func Build(ctx context.Context, scratch string, progress io.Writer) (string, error) {
+func (r Recipe) Build(ctx context.Context, scratch string, progress io.Writer) (string, error) {
+	if err := r.Validate(); err != nil {
+		return "", err
+	}
 	if _, err := exec.LookPath("mmdebstrap"); err != nil {
-		return "", errors.New("mmdebstrap is not installed: install the packages mmdebstrap and debian-archive-keyring, or set SANDBOX_IMAGE to a rootfs tar")
+		return "", errors.New("mmdebstrap is not installed: install the packages mmdebstrap and debian-archive-keyring, or set SANDBOX_IMAGE to another image")
+	}
+	scratch, err := filepath.Abs(scratch)
+	if err != nil {
+		return "", err
 	}
 	b := builder{scratch: scratch, progress: progress}
-	keys, err := b.trustedKeys(ctx, hostKeyring)
+	if b.mirror, err = parseMirror(r.Mirror); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(b.loginFile(), []byte(b.mirror.login), 0o600); err != nil {
+		return "", err
+	}
+	defer os.Remove(b.loginFile())
+
+	keys, err := b.trustedKeys(ctx, hostKeyring, r.suite())
 	if err != nil {
 		return "", err
 	}
 	tar := filepath.Join(scratch, "toolbox.tar")
-	if err := b.mmdebstrap(ctx, keys, append(recipe(), tar)...); err != nil {
+	if err := b.mmdebstrap(ctx, keys, tar, slices.Concat(b.mirror.forget(r.suite()), r.arguments())...); err != nil {
 		return "", err
 	}
 	return tar, nil
@@ -34,12 +62,20 @@ func Build(ctx context.Context, scratch string, progress io.Writer) (string, err
 
 type builder struct {
 	scratch  string
+	mirror   mirror
 	progress io.Writer
 }
 
+func (b builder) loginFile() string { return filepath.Join(b.scratch, "auth.conf") }
+
 // mmdebstrap runs the program once, verifying the archive with the keyrings in the folder keys.
-func (b builder) mmdebstrap(ctx context.Context, keys string, args ...string) error {
-	cmd := exec.CommandContext(ctx, "mmdebstrap", append([]string{"--mode=root", "--keyring=" + keys}, args...)...)
+// The last of args is the suite.
+func (b builder) mmdebstrap(ctx context.Context, keys, target string, args ...string) error {
+	args = slices.Concat([]string{"--mode=root", "--keyring=" + keys, hideHostname}, args, []string{target})
+	if b.mirror.url != "" {
+		args = slices.Concat([]string{lendLogin}, args, []string{b.mirror.url})
+	}
+	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
 	cmd.Dir = b.scratch
 	cmd.Env = b.environment()
 	// As PID 1 of its own namespaces, it takes every process and mount with it when it dies.
@@ -49,14 +85,10 @@ func (b builder) mmdebstrap(ctx context.Context, keys string, args ...string) er
 		Pdeathsig:    syscall.SIGKILL,
 		Setsid:       true,
 	}
-	// Pdeathsig fires when the starting thread ends, so keep that thread.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	log := &buildLog{progress: b.progress}
 	cmd.Stdout, cmd.Stderr = log, log
 	stop := log.heartbeat()
-	err := cmd.Run()
+	err := runNameless(cmd)
 	stop()
 	switch {
 	case ctx.Err() != nil:
@@ -67,12 +99,31 @@ func (b builder) mmdebstrap(ctx context.Context, keys string, args ...string) er
 	return nil
 }
 
+// runNameless runs cmd where it cannot learn the host's name.
+func runNameless(cmd *exec.Cmd) error {
+	result := make(chan error)
+	go func() {
+		// Never unlocked: the thread takes its namespace with it. It outlives cmd, as Pdeathsig needs.
+		runtime.LockOSThread()
+		err := os.NewSyscallError("unshare", syscall.Unshare(syscall.CLONE_NEWUTS))
+		if err == nil {
+			err = os.NewSyscallError("sethostname", syscall.Sethostname([]byte(buildHostname)))
+		}
+		if err == nil {
+			err = cmd.Run()
+		}
+		result <- err
+	}()
+	return <-result
+}
+
 // environment keeps the server's variables, its token among them, from the packages' scripts.
 func (b builder) environment() []string {
 	env := []string{
 		fmt.Sprintf("PATH=%s:/usr/sbin:/usr/bin:/sbin:/bin", os.Getenv("PATH")),
 		"TMPDIR=" + b.scratch,
 		"LC_ALL=C.UTF-8",
+		loginVariable + "=" + b.loginFile(),
 	}
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
 		if value, ok := os.LookupEnv(name); ok {

@@ -19,7 +19,7 @@ func TestMissingMmdebstrapIsNamed(t *testing.T) {
 
 func TestMissingKeyringIsNamed(t *testing.T) {
 	b := builder{scratch: t.TempDir(), progress: io.Discard}
-	_, err := b.trustedKeys(t.Context(), filepath.Join(b.scratch, "absent.gpg"))
+	_, err := b.trustedKeys(t.Context(), filepath.Join(b.scratch, "absent.gpg"), defaultSuite)
 	if err == nil || !strings.Contains(err.Error(), "install the package debian-archive-keyring") {
 		t.Errorf("got %v", err)
 	}
