@@ -45,15 +45,7 @@ func busyboxTar(t *testing.T, more ...tarEntry) []byte {
 		tarLink(tar.TypeSymlink, "bin/sh", "busybox"),
 		tarLink(tar.TypeSymlink, "bin/cat", "busybox"),
 	}
-	var buf bytes.Buffer
-	w := tar.NewWriter(&buf)
-	for _, entry := range append(entries, more...) {
-		harness.Check(t, w.WriteHeader(&entry.Header))
-		_, err := w.Write([]byte(entry.body))
-		harness.Check(t, err)
-	}
-	harness.Check(t, w.Close())
-	return buf.Bytes()
+	return packTar(t, append(entries, more...)...)
 }
 
 func gzipTar(t *testing.T, data []byte) []byte {

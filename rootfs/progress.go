@@ -28,10 +28,9 @@ func startStep(ctx context.Context, progress io.Writer, label string, size int64
 		return &step{ctx: ctx}
 	}
 	terminal := mpb.New(mpb.WithOutput(progress), mpb.WithWidth(30))
-	bar := terminal.AddBar(0,
+	bar := terminal.AddBar(size,
 		mpb.PrependDecorators(decor.Name(label, decor.WC{W: 29, C: decor.DindentRight})),
 		mpb.AppendDecorators(decor.CountersKiloByte("% .1f / % .1f")))
-	bar.SetTotal(size, false)
 	return &step{ctx: ctx, terminal: terminal, bar: bar}
 }
 

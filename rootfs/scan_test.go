@@ -167,3 +167,24 @@ func TestRereadNoticesAChange(t *testing.T) {
 		r.Close()
 	}
 }
+
+func TestLayersShareTheLimits(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		data, entries := randomTar(t)
+		layer, err := scanLayer(bytes.NewReader(data), importLimits)
+		if err != nil {
+			t.Fatal(err)
+		}
+		size := int64(len(data))
+		for lim, want := range map[limits]error{
+			{2 * size, 2 * entries}:   nil,
+			{2*size - 1, 2 * entries}: errTooLarge,
+			{2 * size, 2*entries - 1}: errTooLarge,
+		} {
+			used := layer.used
+			if err := used.add(layer.used, lim); !errors.Is(err, want) {
+				t.Fatalf("with %+v: got %v, want %v", lim, err, want)
+			}
+		}
+	})
+}

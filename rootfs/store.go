@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"go.podman.io/storage"
@@ -58,6 +59,10 @@ func (s *Store) path(elem ...string) string {
 }
 
 func (s *Store) open() error {
+	// The driver would blame the kernel.
+	if strings.ContainsAny(s.dir, ",:") {
+		return errors.New("overlayfs cannot use a path with a comma or a colon")
+	}
 	if err := os.MkdirAll(filepath.Dir(s.dir), 0o711); err != nil {
 		return err
 	}

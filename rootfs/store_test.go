@@ -45,6 +45,12 @@ func TestImportWaitsForTheLockUntilCancelled(t *testing.T) {
 	}
 }
 
+func TestPathThatOverlayCannotTake(t *testing.T) {
+	if _, err := OpenStore(filepath.Join(t.TempDir(), "a,b")); err == nil || !strings.Contains(err.Error(), "a comma") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestUnusedLeaves(t *testing.T) {
 	layers := []storage.Layer{
 		{ID: "base"}, {ID: "top", Parent: "base"},
