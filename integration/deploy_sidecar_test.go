@@ -20,6 +20,7 @@ func TestDeploySidecar(t *testing.T) {
 	dir := harness.Scratch(t, "sidecar")
 	private := []string{
 		"--root", dir + "/root", "--runroot", dir + "/run", "--tmpdir", dir + "/tmp", "--storage-driver", "overlay",
+		"--storage-opt", "overlay.skip_mount_home=true", // podman does not always undo that mount
 		"--runtime", "runc", "--cgroup-manager", "cgroupfs", "--events-backend", "none",
 	}
 	podman := func(args ...string) string {
