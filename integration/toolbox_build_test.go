@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,23 +28,40 @@ import (
 const standIn = "testdata/toolbox/loomcycle.sh"
 
 // buildToolbox runs `loombox toolbox build`, which must succeed, and returns what it printed.
+// Not harness.Run: on a busy host, a build outlasts its patience.
 func buildToolbox(t *testing.T, c harness.Config, flags ...string) string {
 	t.Helper()
-	c.Args = append([]string{"toolbox", "build"}, flags...)
-	log, code := harness.Run(t, c)
-	if code != 0 {
-		t.Fatalf("exit %d:\n%s", code, log)
+	argv := slices.Concat(c.Wrap, []string{harness.Binary(), "toolbox", "build", "--state-dir", c.State}, flags)
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), c.Env...)
+	log, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, log)
 	}
-	return log
+	return string(log)
 }
 
 // privatePodman returns a function that runs podman on a store of its own in dir.
 func privatePodman(t *testing.T, dir string) func(...string) string {
 	run, err := os.MkdirTemp("/run", "loombox-podman-") // podman takes no run root of over 50 bytes
 	harness.Check(t, err)
-	t.Cleanup(func() { harness.Check(t, os.RemoveAll(run)) })
+	cgroup := filepath.Base(run)
+	t.Cleanup(func() {
+		for _, pattern := range []string{"/sys/fs/cgroup/", "/sys/fs/cgroup/*/"} {
+			left, _ := filepath.Glob(pattern + cgroup)
+			for _, path := range left {
+				_ = os.Remove(path) // hierarchies that share a mount are listed twice
+			}
+		}
+		harness.Check(t, os.RemoveAll(run))
+	})
 	return func(words ...string) string {
 		t.Helper()
+		if words[0] == "run" {
+			// The host's hard limits may be below podman's defaults.
+			words = slices.Insert(words, 1, "--rm", "--pull=never", "--network=none", "--cgroups=no-conmon", "--cgroup-parent=/"+cgroup,
+				"--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024")
+		}
 		// Its own mount namespace takes along whatever podman leaves mounted.
 		cmd := exec.CommandContext(t.Context(), "unshare", append([]string{"--mount", "podman",
 			"--root", filepath.Join(dir, "podman"), "--runroot", run, "--tmpdir", filepath.Join(dir, "podman-tmp"),
@@ -59,12 +77,6 @@ func privatePodman(t *testing.T, dir string) func(...string) string {
 	}
 }
 
-// runOffline are the arguments of podman for a host whose hard limits are below podman's defaults.
-func runOffline(words ...string) []string {
-	return append([]string{"run", "--rm", "--pull=never", "--network=none", "--cgroups=disabled",
-		"--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"}, words...)
-}
-
 func TestLoomcycleImage(t *testing.T) {
 	t.Parallel()
 	dir := harness.Scratch(t, "loomcycle-image")
@@ -73,7 +85,7 @@ func TestLoomcycleImage(t *testing.T) {
 	harness.Check(t, exec.CommandContext(t.Context(), "tar", "-cf", source, "--mtime=@0", "--transform=s,.*,usr/local/bin/loomcycle,", standIn).Run())
 	if !t.Run("build", func(t *testing.T) {
 		srv := harness.StartToolbox(t) // builds it if need be
-		noPrograms := harness.Config{State: srv.State, Env: []string{"PATH=/nonexistent", "LOOMBOX_MIRROR"}}
+		noPrograms := harness.Config{State: srv.State, Env: []string{"PATH=/nonexistent", "LOOMBOX_MIRROR="}}
 		buildToolbox(t, noPrograms, "--loomcycle", source, "-o", archive)
 	}) {
 		return
@@ -89,7 +101,7 @@ func TestLoomcycleImage(t *testing.T) {
 	program, err := os.ReadFile(standIn)
 	harness.Check(t, err)
 	harness.Equal(t, "the stand-in's report",
-		podman(runOffline("--volume=data:/home/nonroot/.local/share/loomcycle", image, "--flag")...),
+		podman("run", "--volume=data:/home/nonroot/.local/share/loomcycle", image, "--flag"),
 		fmt.Sprintf(`user 65532:65532 nonroot in /home/nonroot with --flag
 program %x
 mounts 65532:65532 65532:65532
@@ -206,7 +218,7 @@ func TestToolboxVariant(t *testing.T) {
 		program, err := os.ReadFile(standIn)
 		harness.Check(t, err)
 		harness.Equal(t, "the program from a file",
-			podman(runOffline("--entrypoint=cat", "localhost/variant:1", "/usr/local/bin/loomcycle")...)+"\n", string(program))
+			podman("run", "--entrypoint=cat", "localhost/variant:1", "/usr/local/bin/loomcycle")+"\n", string(program))
 	})
 }
 

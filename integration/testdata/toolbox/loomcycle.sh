@@ -21,10 +21,10 @@ echo 'package main; func main() { println("go 42") }' >main.go
 scrubbed go build -o go-program main.go
 ./go-program 2>&1
 
-scrubbed cargo new -q --vcs none crate
-echo 'fn main() { println!("rust 42"); }' >crate/src/main.rs
-scrubbed cargo install -q --offline --debug --path crate
-~/.cargo/bin/crate
+scrubbed cargo new -q --vcs none answer
+echo 'fn main() { println!("rust 42"); }' >answer/src/main.rs
+scrubbed cargo install -q --offline --debug --path answer
+~/.cargo/bin/answer
 
 echo 'int puts(const char *); int main(void) { puts("c 42"); }' >c.c
 scrubbed make -s c
