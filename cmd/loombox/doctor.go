@@ -69,7 +69,7 @@ func (c *doctorCmd) checkImage(ctx context.Context, r *report, cfg supervisor.Co
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	check := supervisor.Check{Name: "image", Fix: "set SANDBOX_IMAGE to a rootfs tar, or unset it and install mmdebstrap to build the toolbox"}
+	check := supervisor.Check{Name: "image", Fix: "set SANDBOX_IMAGE to an image or an archive, or unset it and install mmdebstrap to build the toolbox"}
 	var image *rootfs.Image
 	if image, check.Err = resolveImage(ctx, store, c.Sandbox.Image, os.Stderr); check.Err == nil {
 		check.Detail = fmt.Sprintf("%s (%.12s)", image.Name, image.ID)
