@@ -29,6 +29,7 @@ const HostIDs = 2
 
 // Sandbox describes one sandbox.
 type Sandbox struct {
+	Kernel Kernel
 	User   User
 	Limits Limits
 	// LimitSwap is whether the kernel accounts swap to cgroups.
@@ -37,7 +38,7 @@ type Sandbox struct {
 	HostID uint32
 	// Rootfs is the folder of the mounted image.
 	Rootfs string
-	// Views is the folder that holds the files of Limits.Views.
+	// Views is the folder that holds the files of Limits.Views, by base name.
 	Views string
 	// Cgroup is the path of its cgroup.
 	Cgroup string
@@ -61,7 +62,7 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 		return nil, fmt.Errorf("build the seccomp filter: %w", err)
 	}
 	uids, gids := s.IDMappings()
-	return &specs.Spec{
+	oci := &specs.Spec{
 		Version:     specs.Version,
 		Hostname:    Hostname,
 		Annotations: map[string]string{ManagedLabel: "1"},
@@ -94,7 +95,9 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 			CgroupsPath:       s.Cgroup,
 			Resources:         s.resources(),
 		},
-	}, nil
+	}
+	s.fitKernel(oci)
+	return oci, nil
 }
 
 func (s Sandbox) resources() *specs.LinuxResources {

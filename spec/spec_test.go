@@ -82,10 +82,10 @@ func TestViewsShowTheShare(t *testing.T) {
 		fmt.Fprintf(&cpuinfo, "processor\t: %d\n\n", i)
 	}
 	views := Limits{CPU: 1.5}.Views(cpuinfo.String(), "cpu 9 9\nbtime 1234\n")
-	if diff := cmp.Diff("processor\t: 0\n\nprocessor\t: 1\n\n0-1\n", views["cpuinfo"]+views["online"]); diff != "" {
+	if diff := cmp.Diff("processor\t: 0\n\nprocessor\t: 1\n\n0-1\n", views[cpuinfoPath]+views[onlinePath]); diff != "" {
 		t.Error(diff)
 	}
-	if stat := views["stat"]; strings.Count(stat, "\ncpu") != 2 || !strings.Contains(stat, "btime 1234\n") || strings.Contains(stat, "9") {
+	if stat := views[statPath]; strings.Count(stat, "\ncpu") != 2 || !strings.Contains(stat, "btime 1234\n") || strings.Contains(stat, "9") {
 		t.Errorf("/proc/stat is %q", stat)
 	}
 }

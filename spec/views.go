@@ -7,9 +7,15 @@ import (
 
 // viewPaths are the kernel's files from which programs count processors. A cpu
 // quota changes none of them, and a build would start a job per host core.
-var viewPaths = []string{"/proc/cpuinfo", "/proc/stat", "/sys/devices/system/cpu/online"}
+var viewPaths = []string{cpuinfoPath, statPath, onlinePath}
 
-// Views returns stand-ins for those files, by base name, that show only the
+const (
+	cpuinfoPath = "/proc/cpuinfo"
+	statPath    = "/proc/stat"
+	onlinePath  = "/sys/devices/system/cpu/online"
+)
+
+// Views returns stand-ins for those files, by path, that show only the
 // sandbox's share. They are made from the host's /proc/cpuinfo and /proc/stat.
 func (l Limits) Views(cpuinfo, stat string) map[string]string {
 	cores := l.Cores()
@@ -35,8 +41,8 @@ func (l Limits) Views(cpuinfo, stat string) map[string]string {
 		online = fmt.Sprintf("0-%d\n", cores-1)
 	}
 	return map[string]string{
-		"cpuinfo": strings.Join(processors[:min(cores, len(processors))], ""),
-		"stat":    counters.String(),
-		"online":  online,
+		cpuinfoPath: strings.Join(processors[:min(cores, len(processors))], ""),
+		statPath:    counters.String(),
+		onlinePath:  online,
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"loombox/spec"
 	"loombox/supervisor/cgroup"
 	"loombox/supervisor/namespace"
+	"loombox/supervisor/runtime"
+	"loombox/supervisor/sandbox"
 )
 
 // Check is one thing that sessions need of the host.
@@ -22,7 +24,7 @@ type Check struct {
 }
 
 // CheckHost tries what sessions need, and leaves nothing behind.
-func CheckHost(runtime string) []Check {
+func CheckHost(choice runtime.Choice) []Check {
 	checks := []struct {
 		name string
 		try  func() (detail string, err error)
@@ -35,9 +37,9 @@ func CheckHost(runtime string) []Check {
 		{"user namespaces", checkUserNamespaces, "set the sysctl user.max_user_namespaces above 0; in a container, make it privileged and not rootless"},
 		{"seccomp", checkSeccomp, "use a kernel built with CONFIG_SECCOMP_FILTER"},
 		{"runtime", func() (string, error) {
-			_, err := newRuntime(runtime)
-			return runtime, err
-		}, "check SANDBOX_RUNTIME, and build loombox with `make build`"},
+			_, err := sandbox.NewRuntime(choice)
+			return choice.Name, err
+		}, "install the runtime, and check SANDBOX_RUNTIME and SANDBOX_RUNTIME_PATH"},
 	}
 	var results []Check
 	for _, check := range checks {

@@ -63,7 +63,7 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 
 	now := time.Now()
 	info := Info{
-		ID: newID(), Runtime: s.config.Runtime, Limits: limits, Warnings: warnings,
+		ID: newID(), Runtime: s.config.Runtime.Name, Limits: limits, Warnings: warnings,
 		Created: now, LastUsed: now, Expires: now.Add(s.config.MaxTTL),
 	}
 	s.config.Log.Info("session opened", "session", info.ID, "principal", owner.Name, "sandbox", box.Name)

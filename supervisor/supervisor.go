@@ -12,6 +12,7 @@ import (
 
 	"loombox/rootfs"
 	"loombox/spec"
+	"loombox/supervisor/runtime"
 	"loombox/supervisor/sandbox"
 )
 
@@ -23,7 +24,7 @@ var errShuttingDown = errors.New("the server is shutting down")
 // Config sets up a Supervisor.
 type Config struct {
 	StateDir string
-	Runtime  string
+	Runtime  runtime.Choice
 	// Guest is the path of loombox-guest.
 	Guest       string
 	Policy      spec.Policy
@@ -65,12 +66,8 @@ func New(config Config) (*Supervisor, error) {
 	if _, err := checkKernel(); err != nil {
 		return nil, err
 	}
-	runtime, err := newRuntime(config.Runtime)
-	if err != nil {
-		return nil, err
-	}
 	host, err := sandbox.NewHost(sandbox.Config{
-		StateDir: config.StateDir, Runtime: runtime, Guest: config.Guest, User: config.Policy.User, Log: config.Log,
+		StateDir: config.StateDir, Runtime: config.Runtime, Guest: config.Guest, User: config.Policy.User, Log: config.Log,
 	})
 	if err != nil {
 		return nil, err

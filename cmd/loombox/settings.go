@@ -4,12 +4,14 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"loombox/mcp"
 	"loombox/rootfs"
 	"loombox/spec"
 	"loombox/supervisor"
+	"loombox/supervisor/runtime"
 )
 
 const envPrefix = "SANDBOX_"
@@ -27,7 +29,10 @@ const (
 type sandboxFlags struct {
 	StateDir       string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
 	Image          string `env:"SANDBOX_IMAGE" placeholder:"IMAGE" help:"A stored name or id, a registry reference, or the path of an archive; unset means the built-in toolbox."`
-	Runtime        string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions."`
+	Runtime        string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions: runc, crun, runsc or kata."`
+	RuntimePath    string `env:"SANDBOX_RUNTIME_PATH" placeholder:"PATH" help:"The runtime's program, or Kata's shim; unset means the one on PATH."`
+	RunscPlatform  string `env:"SANDBOX_RUNSC_PLATFORM" placeholder:"NAME" help:"gVisor's platform; unset means systrap, or ptrace in an old release."`
+	KataConfig     string `env:"SANDBOX_KATA_CONFIG" placeholder:"PATH" help:"Kata's configuration file; unset means its default."`
 	ContainerUser  string `env:"SANDBOX_CONTAINER_USER" default:"1000:1000" help:"UID[:GID] inside a session; never root."`
 	DefaultTmpfsMB string `env:"SANDBOX_DEFAULT_TMPFS_MB" default:"512" help:"Size of /work in MiB, unless a session asks."`
 	MaxTmpfsMB     string `env:"SANDBOX_MAX_TMPFS_MB" default:"2048" help:"Largest /work in MiB."`
@@ -59,7 +64,7 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 	}
 	cfg := supervisor.Config{
 		StateDir: stateDir,
-		Runtime:  c.choice("RUNTIME", f.Runtime, "runc"),
+		Runtime:  f.runtime(&c),
 		Policy: spec.Policy{
 			User:           user,
 			Max:            ceiling,
@@ -71,6 +76,29 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 		GCInterval:  c.duration("GC_INTERVAL", f.GCInterval),
 	}
 	return cfg, c.err
+}
+
+func (f sandboxFlags) runtime(c *checker) runtime.Choice {
+	choice := runtime.Choice{
+		Name:     strings.ToLower(strings.TrimSpace(f.Runtime)),
+		Path:     strings.TrimSpace(f.RuntimePath),
+		Platform: strings.TrimSpace(f.RunscPlatform),
+		Config:   strings.TrimSpace(f.KataConfig),
+	}
+	known := slices.Contains([]string{"runc", "crun", "runsc", "kata", "kata-runtime"}, choice.Name)
+	c.expect(known || choice.Name != "" && choice.Path != "", "RUNTIME", f.Runtime,
+		"runc, crun, runsc or kata; another OCI runtime needs SANDBOX_RUNTIME_PATH too")
+	var err error
+	// A later server, perhaps in another folder, uses these to sweep.
+	if strings.Contains(choice.Path, "/") {
+		choice.Path, err = filepath.Abs(choice.Path)
+		c.check("RUNTIME_PATH", err)
+	}
+	if choice.Config != "" {
+		choice.Config, err = filepath.Abs(choice.Config)
+		c.check("KATA_CONFIG", err)
+	}
+	return choice
 }
 
 // httpFlags say who may call.

@@ -15,6 +15,7 @@ import (
 
 	"loombox/spec"
 	"loombox/supervisor"
+	"loombox/supervisor/runtime"
 )
 
 // load reads serve's settings from words, each NAME=VALUE or a flag.
@@ -45,7 +46,7 @@ func TestDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := supervisor.Config{
-		StateDir: "/var/lib/loombox", Runtime: "runc", MaxSessions: 32, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
+		StateDir: "/var/lib/loombox", Runtime: runtime.Choice{Name: "runc"}, MaxSessions: 32, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
 		Policy: spec.Policy{User: spec.User{UID: 1000, GID: 1000}, Max: spec.Limits{CPU: 2, MemMB: 2048, TmpfsMB: 2048, Pids: 512}, DefaultTmpfsMB: 512},
 	}
 	if diff := cmp.Diff(want, got.sandbox); diff != "" || got.front.MaxOutputBytes != 1<<20 || got.front.AllowAnon || len(got.notices) > 0 {

@@ -36,7 +36,6 @@ var unsupportedSettings = map[string]unsupported{
 	"MAX_ENV_VALUE_BYTES": {instead: "headers set no variables in a session"},
 	"POOL_SIZE":           {instead: "each session is started when it is opened"},
 	"PODMAN_BIN":          {instead: "loombox does not use podman"},
-	"RUNTIME_PATH":        {instead: "runc is built in"},
 	"LIVE_RESTORE":        {boolean: true, instead: "sessions end when the server stops"},
 	"NODE_NAME":           {instead: "this server runs on one host"},
 	"PEERS":               {instead: "this server runs on one host"},

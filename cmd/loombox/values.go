@@ -51,12 +51,6 @@ func (c *checker) duration(name, value string) time.Duration {
 	return d
 }
 
-func (c *checker) choice(name, value string, choices ...string) string {
-	word := strings.ToLower(strings.TrimSpace(value))
-	c.expect(slices.Contains(choices, word), name, value, "available; use "+strings.Join(choices, " or "))
-	return word
-}
-
 func (c *checker) boolean(name, value string) bool {
 	word := strings.ToLower(strings.TrimSpace(value))
 	on := slices.Contains([]string{"1", "true", "t", "yes", "y", "on"}, word)

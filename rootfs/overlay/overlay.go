@@ -94,7 +94,7 @@ type Options struct {
 	// UserNS is the sandbox's user namespace, and HostID the host id of its root.
 	UserNS *os.File
 	HostID uint32
-	// Views are files to put in ViewsDir, by name.
+	// Views are files to put in ViewsDir, by the path on which they will be mounted.
 	Views map[string]string
 }
 
@@ -103,10 +103,10 @@ type Options struct {
 func (t *Template) Mount(options Options, start func() error) error {
 	return onStage(func() error {
 		const top = "top"
-		if err := t.writeTop(top, int(options.HostID)); err != nil {
+		if err := writeViews(top, options.Views); err != nil {
 			return err
 		}
-		if err := writeFiles(ViewsDir, options.Views); err != nil {
+		if err := t.writeTop(top, int(options.HostID)); err != nil {
 			return err
 		}
 		err := mountLayers(top, t.layers, options.UserNS)
@@ -139,6 +139,22 @@ func (t *Template) writeTop(top string, owner int) error {
 	return fs.WalkDir(os.DirFS(top), ".", func(name string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Lchown(path.Join(top, name), owner, owner))
 	})
+}
+
+// writeViews also makes their mount points, which gVisor looks for in the root itself.
+func writeViews(top string, views map[string]string) error {
+	for target, content := range views {
+		point := path.Join(top, target)
+		err := errors.Join(
+			os.WriteFile(path.Join(ViewsDir, path.Base(target)), []byte(content), 0o644),
+			os.MkdirAll(path.Dir(point), 0o755),
+			os.WriteFile(point, nil, 0o644),
+		)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func writeFiles(dir string, files map[string]string) error {

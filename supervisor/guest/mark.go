@@ -20,7 +20,14 @@ import (
 // A mark is not a boundary: a process that sheds it is still in the sandbox.
 type mark uint64
 
-const markResource = unix.RLIMIT_LOCKS
+// markResource is the limit that scripts touch least, of those that can be set.
+var markResource = func() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) != nil {
+		return unix.RLIMIT_RSS // gVisor
+	}
+	return unix.RLIMIT_LOCKS
+}()
 
 var marksMade atomic.Uint64
 

@@ -65,7 +65,7 @@ func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark 
 	p.must("detach stdin", unix.SYS_CLOSE, 0)
 
 	p.must("start a process group", unix.SYS_SETPGID, 0, 0)
-	p.must("mark the command", unix.SYS_PRLIMIT64, 0, markResource, address(p, mark.rlimit()))
+	p.must("mark the command", unix.SYS_PRLIMIT64, 0, uintptr(markResource), address(p, mark.rlimit()))
 	procs := uint64(request.MaxProcs)
 	p.must("limit processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(p, &unix.Rlimit{Cur: procs, Max: procs}))
 

@@ -17,7 +17,8 @@ static int leave(void *unused) { return 0; }
 
 // Returns a zombie in a new user namespace that belongs to owner, or -errno.
 // The raw setresuid changes this thread alone. Go cannot clone with CLONE_VM,
-// and without it the supervisor's page tables would be copied.
+// and without it the supervisor's page tables would be copied. Having no exit
+// signal, the zombie is seen by no wait but its own.
 static int zombie_in_userns(uid_t owner) {
 	char stack[16384] __attribute__((aligned(16)));
 	sigset_t all, mask;
@@ -30,7 +31,7 @@ static int zombie_in_userns(uid_t owner) {
 	pthread_sigmask(SIG_SETMASK, &all, &mask);
 	pid = syscall(SYS_setresuid, -1, owner, -1);
 	if (pid == 0)
-		pid = clone(leave, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, NULL);
+		pid = clone(leave, stack + sizeof stack, CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
 	if (pid < 0)
 		pid = -errno;
 	if (syscall(SYS_setresuid, -1, euid, -1) < 0 || prctl(PR_SET_SECUREBITS, bits) < 0)
@@ -93,7 +94,7 @@ func writeMap(path string, mappings []specs.LinuxIDMapping) error {
 func (u *User) Close() {
 	u.File.Close()
 	for {
-		if _, err := unix.Wait4(u.zombie, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Wait4(u.zombie, nil, unix.WALL, nil); !errors.Is(err, unix.EINTR) {
 			return
 		}
 	}

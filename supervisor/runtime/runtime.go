@@ -1,35 +1,71 @@
-// Package runtime is what the supervisor asks of a container runtime. Each
-// subpackage is one.
+// Package runtime is what the supervisor asks of a container runtime. The
+// subpackages runc, oci and shim are the drivers.
 package runtime
 
 import (
+	"context"
+	"encoding/json"
 	"os"
+	"path/filepath"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"loombox/spec"
 )
 
-// Runtime starts containers.
+// Runtime starts and removes containers.
 type Runtime interface {
+	// Kernel is the kernel that its containers run on.
+	Kernel() spec.Kernel
 	// Start runs the bundle's process. Only the calling thread sees the bundle's
-	// root, so Start must launch its processes from there. After an error the
-	// caller removes the bundle's cgroup and folder.
-	Start(Bundle) (Container, error)
+	// root, so Start must launch its processes from there.
+	Start(context.Context, Bundle) error
+	// Remove ends a container and removes what the runtime keeps of it, but for
+	// its cgroup and its folder. The container may be half started, dead, or an
+	// earlier server's.
+	Remove(ctx context.Context, name, dir string) error
+}
+
+// Choice names a runtime, as in the settings.
+type Choice struct {
+	Name string `json:"name"`
+	// Path is its program, if not the usual one on PATH.
+	Path string `json:"path,omitempty"`
+	// Platform is gVisor's, if not the best that works.
+	Platform string `json:"platform,omitempty"`
+	// Config is Kata's configuration file, if not its default.
+	Config string `json:"config,omitempty"`
 }
 
 // Bundle is a container to be started.
 type Bundle struct {
 	Name string
-	// Dir is a folder for the runtime's own state.
+	// Dir is a folder for the runtime's own files.
 	Dir  string
 	Spec *specs.Spec
-	// UserNS and IPCNS are namespaces to join in place of the spec's new ones.
+	// UserNS and IPCNS, if set, are namespaces to join in place of the spec's new
+	// ones. The thread that calls Start is in IPCNS.
 	UserNS, IPCNS string
-	// Channel is the process's stdin and stdout.
-	Channel, Stderr *os.File
+	// The process's ends of three FIFOs, whose names are their paths.
+	Stdin, Stdout, Stderr *os.File
 }
 
-// Container is a started container.
-type Container interface {
-	// Kill ends all its processes and waits for them.
-	Kill() error
+// WriteConfig makes Dir an OCI bundle.
+func (b Bundle) WriteConfig() error {
+	config, linux := *b.Spec, *b.Spec.Linux
+	config.Linux, linux.Namespaces = &linux, nil
+	for _, ns := range b.Spec.Linux.Namespaces {
+		switch {
+		case ns.Type == specs.IPCNamespace && b.IPCNS != "":
+			continue // inherited, since runc 1.1 cannot join it from a user namespace
+		case ns.Type == specs.UserNamespace:
+			ns.Path = b.UserNS
+		}
+		linux.Namespaces = append(linux.Namespaces, ns)
+	}
+	text, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(b.Dir, "config.json"), text, 0o600)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"loombox/spec"
 	"loombox/supervisor/guest/wire"
 )
 
@@ -25,15 +26,22 @@ type Result struct {
 
 // Exec runs a script until it exits or ctx ends.
 func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Result, error) {
-	request := wire.ExecRequest{MaxProcs: s.Limits.Pids, CPUs: s.host.cpus.pick(s.Limits.Cores())}
-	defer s.host.cpus.release(request.CPUs)
-	if tasks := s.cgroup.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
-		request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
-	}
+	request := wire.ExecRequest{MaxProcs: s.Limits.Pids}
 	killsBefore := s.MemoryKills()
-	// Among many small jobs that fill the memory, a new command would be the
-	// largest process, and so the one to be killed.
-	request.Rescue = killsBefore > 0 && s.cgroup.MemoryUsed() > int64(s.Limits.MemMB)<<20/10*9
+	if s.host.runtime.Kernel() == spec.HostKernel {
+		request.CPUs = s.host.cpus.pick(s.Limits.Cores())
+		defer s.host.cpus.release(request.CPUs)
+		if tasks := s.cgroup.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
+			request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
+		}
+		// Among many small jobs that fill the memory, a new command would be the
+		// largest process, and so the one to be killed.
+		request.Rescue = killsBefore > 0 && s.cgroup.MemoryUsed() > int64(s.Limits.MemMB)<<20/10*9
+	} else {
+		for cpu := range s.Limits.Cores() { // that kernel has its own, and may have spare ones
+			request.CPUs = append(request.CPUs, cpu)
+		}
+	}
 	exit, killed, err := s.Guest.Exec(ctx, request, script, output)
 	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0)}, err
 }

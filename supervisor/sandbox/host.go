@@ -24,7 +24,7 @@ var ErrLocked = errors.New("another loombox server is using the state folder")
 // Config sets up a Host.
 type Config struct {
 	StateDir string
-	Runtime  runtime.Runtime
+	Runtime  runtime.Choice
 	// Guest is the path of loombox-guest.
 	Guest string
 	User  spec.User
@@ -33,8 +33,9 @@ type Config struct {
 
 // Host is one instance's share of the machine.
 type Host struct {
-	config Config
-	lock   *os.File
+	config  Config
+	runtime runtime.Runtime
+	lock    *os.File
 	// instance names the state folder, whatever its path, and not a copy of it.
 	instance   string
 	cgroups    *cgroup.Tree
@@ -45,6 +46,9 @@ type Host struct {
 // NewHost locks the state folder and sweeps what an earlier server left.
 func NewHost(config Config) (_ *Host, err error) {
 	h := &Host{config: config}
+	if h.runtime, err = NewRuntime(config.Runtime); err != nil {
+		return nil, err
+	}
 	if err := h.lockState(); err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"encoding/json"
 	"os"
+
+	"loombox/supervisor/runtime"
 )
 
 // Places in the state folder.
@@ -26,6 +28,8 @@ type record struct {
 	Version int               `json:"version"`
 	Labels  map[string]string `json:"labels"`
 	HostID  uint32            `json:"host_id"`
+	// Runtime is the one that started it, which the next server may not be set to.
+	Runtime runtime.Choice `json:"runtime"`
 }
 
 // draftSuffix marks a record that is not complete.

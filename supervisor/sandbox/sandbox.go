@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -8,10 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"loombox/rootfs/overlay"
 	"loombox/spec"
@@ -28,11 +25,10 @@ type Sandbox struct {
 	Limits spec.Limits
 	Guest  *client.Client
 
-	host      *Host
-	hostID    uint32
-	cgroup    cgroup.Group
-	container runtime.Container
-	stderr    *os.File
+	host   *Host
+	hostID uint32
+	cgroup cgroup.Group
+	stdio  stdio
 }
 
 // Start returns a sandbox whose limits hold and whose guest answers. If it
@@ -58,6 +54,7 @@ func (s *Sandbox) start(image *Image) error {
 		return err
 	}
 	description := spec.Sandbox{
+		Kernel:    s.host.runtime.Kernel(),
 		User:      s.host.config.User,
 		Limits:    s.Limits,
 		LimitSwap: s.host.cgroups.LimitsSwap(),
@@ -70,24 +67,26 @@ func (s *Sandbox) start(image *Image) error {
 	if err != nil {
 		return err
 	}
-	done := s.watchdog()
-	err = s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci})
-	if done(); err != nil {
+	if err := s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci}); err != nil {
 		return err
 	}
-	if err := errors.Join(s.cgroup.Verify(oci.Linux.Resources), s.cgroup.LimitSockets(*oci.Linux.Resources.Memory.Limit/4)); err != nil {
-		return err
+	// A virtual machine's limit is its size, and its cgroups are inside it.
+	if description.Kernel != spec.VM {
+		limits := oci.Linux.Resources
+		if err := errors.Join(s.cgroup.Verify(limits), s.cgroup.LimitSockets(*limits.Memory.Limit/4)); err != nil {
+			return err
+		}
 	}
 	return s.Guest.Setup(image.env)
 }
 
-// runtimePatience is how long a runtime may take to start or kill a container.
-const runtimePatience = 30 * time.Second
-
-// watchdog frees a caller that is stuck in the runtime, by killing and thawing
-// the cgroup, unless done is called in time.
-func (s *Sandbox) watchdog() (done func() bool) {
-	return time.AfterFunc(runtimePatience, func() { _ = s.cgroup.Remove() }).Stop
+// askRuntime gives the runtime a deadline. libcontainer heeds none, so at the
+// deadline the cgroup is also killed and thawed, which frees it.
+func (s *Sandbox) askRuntime(request func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), runtimePatience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = s.cgroup.Remove() })()
+	return request(ctx)
 }
 
 // register makes the sandbox's folder and record, and leases its host ids.
@@ -97,7 +96,7 @@ func (s *Sandbox) register() error {
 	}
 	for {
 		s.hostID = randomHostID()
-		r := record{Version: formatVersion, Labels: map[string]string{spec.ManagedLabel: "1"}, HostID: s.hostID}
+		r := record{Version: formatVersion, Labels: map[string]string{spec.ManagedLabel: "1"}, HostID: s.hostID, Runtime: s.host.config.Runtime}
 		if err := save(filepath.Join(s.dir(), recordFile), r); err != nil {
 			return err
 		}
@@ -108,52 +107,32 @@ func (s *Sandbox) register() error {
 }
 
 func (s *Sandbox) launch(image *Image, bundle runtime.Bundle) error {
-	userns, err := namespace.NewUser(s.hostID, bundle.Spec.Linux.UIDMappings, bundle.Spec.Linux.GIDMappings)
+	ours, theirs, err := makeStdio(s.dir())
 	if err != nil {
 		return err
 	}
-	defer userns.Close()
-	bundle.UserNS = userns.File.Name()
+	defer theirs.close()
+	s.stdio, s.Guest = ours, client.New(channel{ours})
+	bundle.Stdin, bundle.Stdout, bundle.Stderr = theirs.in, theirs.out, theirs.err
 
-	channel, guestChannel, err := socketPair()
-	if err != nil {
-		return err
-	}
-	defer guestChannel.Close()
-	s.Guest, bundle.Channel = client.New(channel), guestChannel
-	if s.stderr, bundle.Stderr, err = socketPair(); err != nil {
-		return err
-	}
-	defer bundle.Stderr.Close()
-
-	options := overlay.Options{UserNS: userns.File, HostID: s.hostID, Views: s.Limits.Views(image.cpuinfo, image.stat)}
-	return image.root.Mount(options, func() (err error) {
-		if bundle.IPCNS, err = namespace.EnterIPC(s.Limits.IPCSysctls(os.Getpagesize())); err != nil {
+	options := overlay.Options{Views: s.Limits.Views(image.cpuinfo, image.stat)}
+	if linux := bundle.Spec.Linux; linux.UIDMappings != nil {
+		userns, err := namespace.NewUser(s.hostID, linux.UIDMappings, linux.GIDMappings)
+		if err != nil {
 			return err
 		}
-		s.container, err = s.host.config.Runtime.Start(bundle)
-		return err
+		defer userns.Close()
+		options.UserNS, options.HostID = userns.File, s.hostID
+	}
+	return image.root.Mount(options, func() (err error) {
+		if s.host.runtime.Kernel() == spec.HostKernel { // others count these things themselves
+			bundle.UserNS = options.UserNS.Name()
+			if bundle.IPCNS, err = namespace.EnterIPC(s.Limits.IPCSysctls(os.Getpagesize())); err != nil {
+				return err
+			}
+		}
+		return s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Start(ctx, bundle) })
 	})
-}
-
-// socketPair returns a non-blocking end for the supervisor, and one for the guest.
-func socketPair() (ours, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	_ = unix.SetNonblock(fds[0], true) // cannot fail on a new socket
-	return os.NewFile(uintptr(fds[0]), "guest"), os.NewFile(uintptr(fds[1]), "supervisor"), nil
-}
-
-// LastWords returns the start of what the guest has written to stderr, which
-// it does only as it dies.
-func (s *Sandbox) LastWords() string {
-	words, n := make([]byte, 2048), 0
-	if conn, err := s.stderr.SyscallConn(); err == nil {
-		_ = conn.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), words) })
-	}
-	return strings.TrimSpace(string(words[:max(n, 0)]))
 }
 
 // Destroy removes as much of the sandbox as exists. After an error it can be
@@ -162,15 +141,10 @@ func (s *Sandbox) Destroy() error {
 	if s.Guest != nil {
 		s.Guest.Close()
 	}
-	s.stderr.Close()
-	var killErr error
-	if s.container != nil {
-		done := s.watchdog()
-		killErr, s.container = s.container.Kill(), nil
-		done()
-	}
+	s.stdio.close()
+	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Remove(ctx, s.Name, s.dir()) }))
 	if err := s.cgroup.Remove(); err != nil {
-		return errors.Join(killErr, err)
+		return err
 	}
-	return errors.Join(killErr, removeFolder(s.dir(), s.hostID))
+	return removeFolder(s.dir(), s.hostID)
 }

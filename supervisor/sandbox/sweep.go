@@ -1,47 +1,102 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"loombox/spec"
 	"loombox/supervisor/cgroup"
+	"loombox/supervisor/runtime"
 )
 
 // namePattern matches the names that Start gives to sandboxes.
 var namePattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
-// sweep removes this instance's sandboxes: processes and cgroups first, since
-// their host ids must not be lent again while they live. Their mounts go with them.
+// sweep removes this instance's sandboxes, in the order of Sandbox.Destroy.
+// Their mounts go with their processes.
 func (h *Host) sweep() error {
 	tree, err := load[cgroupsRecord](h.path(cgroupsFile))
 	if err != nil {
 		return fmt.Errorf("read %s: %w", h.path(cgroupsFile), err)
 	}
-	// In a copy of a state folder, the record names the original's cgroups.
-	ours := slices.DeleteFunc(tree.Dirs, func(dir string) bool { return filepath.Base(dir) != h.instance })
-	if err := cgroup.Remove(ours); err != nil {
+	// In a copy of a state folder, the records name what is the original's.
+	copied := slices.ContainsFunc(tree.Dirs, func(dir string) bool { return filepath.Base(dir) != h.instance })
+	orphans, err := h.orphans()
+	if err != nil {
 		return err
 	}
-
-	entries, err := os.ReadDir(h.path(sandboxesDir))
-	for _, entry := range entries {
-		dir := h.path(sandboxesDir, entry.Name())
-		if r, orphan := inspect(dir); entry.IsDir() && orphan {
-			h.config.Log.Info("sweeping an orphan", "sandbox", entry.Name())
-			err = errors.Join(err, removeFolder(dir, r.HostID))
-		} else {
-			h.config.Log.Warn("leaving alone what is not labelled as a sandbox", "path", dir)
+	if !copied {
+		h.askRuntimes(orphans)
+		if err := cgroup.Remove(tree.Dirs); err != nil {
+			return err
 		}
+	}
+	for name, r := range orphans {
+		err = errors.Join(err, removeFolder(h.path(sandboxesDir, name), r.HostID))
 	}
 	if err != nil {
 		return err
 	}
 	return os.RemoveAll(h.path(cgroupsFile))
+}
+
+// orphans returns the records of the sandboxes in the state folder, by name.
+func (h *Host) orphans() (map[string]record, error) {
+	entries, err := os.ReadDir(h.path(sandboxesDir))
+	orphans := map[string]record{}
+	for _, entry := range entries {
+		dir := h.path(sandboxesDir, entry.Name())
+		if r, orphan := inspect(dir); entry.IsDir() && orphan {
+			h.config.Log.Info("sweeping an orphan", "sandbox", entry.Name())
+			orphans[entry.Name()] = r
+		} else {
+			h.config.Log.Warn("leaving alone what is not labelled as a sandbox", "path", dir)
+		}
+	}
+	return orphans, err
+}
+
+// askRuntimes has each orphan removed by the runtime that started it.
+func (h *Host) askRuntimes(orphans map[string]record) {
+	drivers := map[runtime.Choice]func() (runtime.Runtime, error){}
+	var group errgroup.Group
+	group.SetLimit(32)
+	for name, r := range orphans {
+		if r.Runtime.Name == "" {
+			continue // it never got that far
+		}
+		if drivers[r.Runtime] == nil {
+			drivers[r.Runtime] = sync.OnceValues(func() (runtime.Runtime, error) { return NewRuntime(r.Runtime) })
+		}
+		open := drivers[r.Runtime]
+		group.Go(func() error {
+			driver, err := open()
+			if err == nil {
+				ctx, cancel := context.WithTimeout(context.Background(), runtimePatience)
+				defer cancel()
+				err = driver.Remove(ctx, name, h.path(sandboxesDir, name))
+			}
+			h.checkRemoved(name, err)
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// checkRemoved only logs. A runtime that is broken, hung or no longer installed
+// must not keep a sandbox alive, and removing the cgroup kills it all the same.
+func (h *Host) checkRemoved(name string, err error) {
+	if err != nil {
+		h.config.Log.Warn("the runtime did not remove a sandbox; killing its cgroup", "sandbox", name, "error", err)
+	}
 }
 
 // inspect reports whether dir is a sandbox's: labelled, or caught by a crash

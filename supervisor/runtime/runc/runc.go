@@ -2,10 +2,12 @@
 package runc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -17,6 +19,7 @@ import (
 	// Without this, libcontainer cannot apply the device rules.
 	_ "github.com/opencontainers/cgroups/devices"
 
+	"loombox/spec"
 	"loombox/supervisor/runtime"
 )
 
@@ -36,47 +39,53 @@ func favour(guest int) {
 	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", guest), []byte("0"), 0)
 }
 
-type driver struct{}
+type driver struct {
+	mu sync.Mutex
+	// inits are the first processes of the containers that this driver started.
+	inits map[string]*libcontainer.Process
+}
 
 // New returns the runtime.
 func New() (runtime.Runtime, error) {
 	if !seccomp.Enabled {
 		return nil, errors.New("this loombox was built without seccomp and will not run sessions; build it with `make build`")
 	}
-	return driver{}, nil
+	return &driver{inits: map[string]*libcontainer.Process{}}, nil
 }
 
-func (driver) Start(b runtime.Bundle) (runtime.Container, error) {
+func (*driver) Kernel() spec.Kernel { return spec.HostKernel }
+
+func (d *driver) Start(_ context.Context, b runtime.Bundle) error {
 	config, err := configure(b)
 	if err != nil {
-		return nil, fmt.Errorf("convert the spec: %w", err)
+		return fmt.Errorf("convert the spec: %w", err)
 	}
-	created, err := libcontainer.Create(filepath.Join(b.Dir, "runc"), b.Name, config)
+	container, err := libcontainer.Create(filepath.Join(b.Dir, "runc"), b.Name, config)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	process := b.Spec.Process
-	c := &container{init: &libcontainer.Process{
+	first := &libcontainer.Process{
 		Init:   true,
 		Args:   process.Args,
 		Env:    process.Env,
 		Cwd:    process.Cwd,
 		UID:    int(process.User.UID),
 		GID:    int(process.User.GID),
-		Stdin:  b.Channel,
-		Stdout: b.Channel,
+		Stdin:  b.Stdin,
+		Stdout: b.Stdout,
 		Stderr: b.Stderr,
-	}}
-	if err := created.Start(c.init); err != nil {
-		return nil, err
 	}
-	if pid, err := c.init.Pid(); err == nil {
+	if err := container.Start(first); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	d.inits[b.Name] = first
+	d.mu.Unlock()
+	if pid, err := first.Pid(); err == nil {
 		favour(pid)
 	}
-	if err := created.Exec(); err != nil {
-		return nil, errors.Join(err, c.Kill())
-	}
-	return c, nil
+	return container.Exec()
 }
 
 func configure(b runtime.Bundle) (*configs.Config, error) {
@@ -89,14 +98,20 @@ func configure(b runtime.Bundle) (*configs.Config, error) {
 	return config, nil
 }
 
-type container struct{ init *libcontainer.Process }
-
-// Kill relies on the kernel, which ends a PID namespace with its first process.
-func (c *container) Kill() error {
-	if err := c.init.Signal(unix.SIGKILL); err != nil {
+// Remove relies on the kernel, which ends a PID namespace with its first
+// process. An earlier server's container ends with its cgroup.
+func (d *driver) Remove(_ context.Context, name, _ string) error {
+	d.mu.Lock()
+	first := d.inits[name]
+	delete(d.inits, name)
+	d.mu.Unlock()
+	if first == nil {
+		return nil
+	}
+	if err := first.Signal(unix.SIGKILL); err != nil {
 		return err
 	}
-	if state, err := c.init.Wait(); state == nil {
+	if state, err := first.Wait(); state == nil {
 		return err
 	}
 	return nil

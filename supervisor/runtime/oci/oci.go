@@ -1,0 +1,80 @@
+// Package oci drives any runtime that has the OCI command line: crun, runsc and
+// their like. It runs the program to start and to delete a container, and
+// never in between.
+package oci
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"loombox/spec"
+	"loombox/supervisor/runtime"
+	"loombox/supervisor/runtime/tool"
+)
+
+type driver struct {
+	program string
+	kernel  spec.Kernel
+	// flags go before every subcommand.
+	flags []string
+}
+
+// New checks that the chosen program runs, and returns its driver.
+func New(ctx context.Context, choice runtime.Choice) (runtime.Runtime, error) {
+	if choice.Path == "" {
+		choice.Path = choice.Name
+	}
+	program, err := tool.Find(choice.Path)
+	if err != nil {
+		return nil, err
+	}
+	version, err := tool.Output(ctx, tool.Command(ctx, program, "--version"))
+	if err != nil {
+		return nil, fmt.Errorf("the runtime does not run: %w", err)
+	}
+	if strings.HasPrefix(version, "runsc ") {
+		return newRunsc(ctx, program, choice.Platform)
+	}
+	if choice.Name == "runsc" {
+		return nil, fmt.Errorf("%s is not gVisor's runsc, and would isolate less: it calls itself %.40q", program, version)
+	}
+	return &driver{program: program, kernel: spec.HostKernel}, nil
+}
+
+func (d *driver) Kernel() spec.Kernel { return d.kernel }
+
+// root holds the runtime's state for the one container in dir.
+func root(dir string) string { return filepath.Join(dir, "oci") }
+
+func (d *driver) command(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	return tool.Command(ctx, d.program, slices.Concat([]string{"--root", root(dir)}, d.flags, args)...)
+}
+
+func (d *driver) Start(ctx context.Context, b runtime.Bundle) error {
+	tool.AdoptOrphans()
+	if err := b.WriteConfig(); err != nil {
+		return err
+	}
+	// The container inherits these, and the runtime's complaints go there too.
+	create := d.command(ctx, b.Dir, "create", "--bundle", b.Dir, b.Name)
+	create.Stdin, create.Stdout, create.Stderr = b.Stdin, b.Stdout, b.Stderr
+	if err := tool.Run(ctx, create); err != nil {
+		return err
+	}
+	_, err := tool.Output(ctx, d.command(ctx, b.Dir, "start", b.Name))
+	return err
+}
+
+func (d *driver) Remove(ctx context.Context, name, dir string) error {
+	defer tool.ReapOrphans()
+	if entries, _ := os.ReadDir(root(dir)); len(entries) == 0 {
+		return nil
+	}
+	_, err := tool.Output(ctx, d.command(ctx, dir, "delete", "--force", name))
+	return err
+}

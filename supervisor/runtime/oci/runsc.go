@@ -1,0 +1,49 @@
+package oci
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/spec"
+	"loombox/supervisor/runtime"
+	"loombox/supervisor/runtime/tool"
+)
+
+func newRunsc(ctx context.Context, program, platform string) (runtime.Runtime, error) {
+	var help strings.Builder
+	cmd := tool.Command(ctx, program, "flags")
+	cmd.Stdout, cmd.Stderr = &help, &help
+	if err := tool.Run(ctx, cmd); err != nil {
+		return nil, fmt.Errorf("find gVisor's platforms: %w", err)
+	}
+	d := &driver{program: program, kernel: spec.GVisor, flags: []string{
+		"--network=none",
+		"--overlay2=none", // the root is read-only
+		"--oci-seccomp",
+		"--cpu-num-from-quota",
+	}}
+	// systrap and ptrace work on any host. kvm is left to the operator: inside a
+	// virtual machine it may hang although /dev/kvm exists.
+	if strings.Contains(help.String(), "systrap") {
+		d.flags = append(d.flags, "--platform="+cmp.Or(platform, "systrap"))
+		return d, nil
+	}
+	d.flags = append(d.flags, "--platform="+cmp.Or(platform, "ptrace"))
+	return runsc2022{d}, nil
+}
+
+// runsc2022 is a release from before systrap, such as Debian 12's.
+type runsc2022 struct{ *driver }
+
+// Start takes nosuid and nodev off the root, because such a release fails when
+// it cannot. The workload's system calls never reach that mount.
+func (r runsc2022) Start(ctx context.Context, b runtime.Bundle) error {
+	if err := unix.Mount("", b.Spec.Root.Path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
+		return fmt.Errorf("remount the root: %w", err)
+	}
+	return r.driver.Start(ctx, b)
+}
