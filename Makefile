@@ -30,7 +30,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration test-vm fuzz conformance vet lint install dist clean build-deps
+.PHONY: build run test test-unit test-integration test-runsc test-shim test-kata test-suite test-programs test-vm bench fuzz conformance vet lint install dist clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
@@ -41,19 +41,44 @@ run: build
 	@deploy/deps.sh run $(if $(SANDBOX_IMAGE),,toolbox)
 	@deploy/run.sh
 
-test: test-unit test-integration
+test: test-unit test-integration test-runsc test-shim
 
 test-unit: build-deps
 	RAPID_SEED=$${RAPID_SEED:-1} RAPID_NOFAILFILE=1 $(GO) test -race -tags $(TAGS) -run '$(value RUN)' ./...
 
+# One suite for every driver. The later passes leave out what no runtime affects.
+SAME_EVERYWHERE := ^Test(Image|Deploy|Loomcycle|ToolboxVariant|ToolboxBuild|Bundle|Input|Runtime|BadSettings|Flags|WithoutRoot|Bearer|BodyLimit|Origin|Anonymous|Health|ExecDefaultTimeout)
+
+test-integration: test-suite
+	@$(call suite,runc,,)
+
+test-runsc: test-programs
+	@$(call suite,runsc,$(PROGRAMS)/runsc,$(SAME_EVERYWHERE))
+
+# Kata's driver, against a shim that needs no virtual machine.
+test-shim: test-programs
+	@$(call suite,kata,$(PROGRAMS)/containerd-shim-runc-v2,$(SAME_EVERYWHERE)|^TestToolbox)
+
+# Needs KVM, and Kata's shim on root's PATH or in KATA_SHIM.
+test-kata: test-suite
+	@$(call suite,kata,$(KATA_SHIM),$(SAME_EVERYWHERE))
+
 # Compiled as the user, whose PATH and caches have Go; run as root.
-test-integration: build
+test-suite: build
 	@deploy/deps.sh toolbox dist test
 	$(GO) test -c -tags integration,$(TAGS) -o .cache/integration.test ./integration
-	@cd integration && start=$$(date +%s) && \
-	if $(SUDO) ../.cache/integration.test -test.v -test.timeout 30m -test.run '$(value RUN)'; \
+
+# Fetches Debian 13's runsc and shim into the tests' cache.
+PROGRAMS := /var/tmp/loombox-test/runtimes/usr/bin
+test-programs: test-suite
+	cd integration && $(SUDO) ../.cache/integration.test -test.run '^TestRuntimeProgramsRun$$'
+
+# suite RUNTIME,ITS PATH,TESTS TO LEAVE OUT
+suite = cd integration && start=$$(date +%s) && \
+	if $(SUDO) env SANDBOX_RUNTIME=$(1) SANDBOX_RUNTIME_PATH='$(2)' \
+		../.cache/integration.test -test.v -test.parallel 4 -test.timeout 30m -test.run '$(value RUN)' -test.skip '$(3)'; \
 	then result='ok  '; else result=FAIL; fi && \
-	printf '%s\tloombox/integration\t%ds\n' "$$result" $$(($$(date +%s) - start)) && \
+	printf '%s\tloombox/integration/%s\t%ds\n' "$$result" $(1) $$(($$(date +%s) - start)) && \
 	test "$$result" != FAIL
 
 # The first binary runs inside the machine; the second prepares and boots it.
@@ -63,6 +88,11 @@ test-vm: build
 	$(GO) test -c -tags integration,vm,$(TAGS) -o .cache/vm.test ./integration/vm
 	cd integration/vm && $(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" LOOMBOX_TEST_BIN=../../bin \
 		LOOMBOX_TEST_VM_SUITE=../../.cache/vm-suite.test ../../.cache/vm.test -test.v -test.timeout 30m
+
+bench: test-programs
+	@deploy/deps.sh bench
+	$(GO) build -tags integration,$(TAGS) -o .cache/bench ./integration/bench
+	$(SUDO) .cache/bench -runsc $(PROGRAMS)/runsc $(BENCH_FLAGS)
 
 fuzz: build-deps
 	GO='$(GO)' TAGS='$(TAGS)' .ci/fuzz

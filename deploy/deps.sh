@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing for the given jobs, and does nothing if nothing is.
-# Usage: deps.sh build|cross|run|toolbox|dist|test|vm...
+# Usage: deps.sh build|cross|run|toolbox|dist|test|bench|vm...
 set -eu
 
 debian='' fedora='' arch=''
@@ -64,12 +64,15 @@ for job; do
 		have docker-registry || missing docker-registry docker-distribution distribution
 		have systemd-analyze || missing systemd systemd systemd
 		;;
+	bench)
+		have bwrap || missing bubblewrap bubblewrap bubblewrap
+		;;
 	vm)
 		have qemu-system-x86_64 || missing qemu-system-x86 qemu-system-x86-core qemu-system-x86
 		have mke2fs || test -x /sbin/mke2fs || missing e2fsprogs e2fsprogs e2fsprogs
 		;;
 	*)
-		echo "deps.sh: unknown job '$job': use build, cross, run, toolbox, dist, test or vm" >&2
+		echo "deps.sh: unknown job '$job': use build, cross, run, toolbox, dist, test, bench or vm" >&2
 		exit 2
 		;;
 	esac

@@ -10,7 +10,6 @@ package vm
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -61,10 +60,7 @@ func fetchPackages(t *testing.T) string {
 	t.Helper()
 	list, err := os.ReadFile("testdata/packages.txt")
 	harness.Check(t, err)
-	names := strings.Join(strings.Fields(string(list)), ",")
-	return harness.Cached(t, fmt.Sprintf("vm-packages-%.6x", sha256.Sum256([]byte(names))), func(dir string) {
-		run(t, "mmdebstrap", "--variant=extract", "--format=directory", "--architectures=amd64", "--include="+names, harness.Suite, dir)
-	})
+	return harness.Packages(t, strings.Fields(string(list))...)
 }
 
 func installSystem(t *testing.T, root, packages, release string) {

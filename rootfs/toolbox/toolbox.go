@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -58,6 +59,17 @@ func (r Recipe) Build(ctx context.Context, scratch string, progress io.Writer) (
 		return "", err
 	}
 	return tar, nil
+}
+
+// Extract unpacks Debian's packages, and those they need, into the new folder
+// dir. It runs none of their scripts. Scratch is as for Build.
+func Extract(ctx context.Context, scratch, dir string, packages []string, progress io.Writer) error {
+	b, suite := builder{scratch: scratch, progress: progress}, Recipe{}.suite()
+	keys, err := b.trustedKeys(ctx, hostKeyring, suite)
+	if err != nil {
+		return err
+	}
+	return b.mmdebstrap(ctx, keys, dir, "--variant=extract", "--format=directory", "--include="+strings.Join(packages, ","), suite)
 }
 
 type builder struct {

@@ -8,4 +8,9 @@ run host 'TestIsolation.*' 'TestLimit(CPU|Memory|Swap|Pids|WorkSize)' TestLimitT
 for place in service container; do
 	run $place 'TestIsolation(ReadOnlyRoot|Namespaces)' 'TestLimit(CPU|Memory|Swap|Pids)' TestSweepAfterSIGKILL
 done
+
+# crun refuses hybrid cgroups, so this is where it runs.
+SANDBOX_RUNTIME=crun run host 'TestIsolation(NoPrivileges|Namespaces|ReadOnlyRoot|Seccomp)' 'TestLimit(Memory|Pids)' \
+	TestSweepAfterSIGKILL TestExecText TestWriteAndRead
+
 LOOMBOX_TEST_SLOWDOWN=3 run host TestFieldFullProcessTable

@@ -113,7 +113,7 @@ func (l *Loomcycle) On(folders, env []string) Image {
 	image.config = oci.ImageConfig{
 		User:         fmt.Sprintf("%d:%[1]d", nonroot),
 		Entrypoint:   []string{entryPoint},
-		WorkingDir:   home,
+		WorkingDir:   "/", // as in the distroless image: loomcycle's default paths are relative
 		ExposedPorts: map[string]struct{}{port: {}},
 		Env:          slices.Concat(image.config.Env, l.environment()),
 	}

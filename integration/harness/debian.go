@@ -1,0 +1,36 @@
+package harness
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"loombox/rootfs/toolbox"
+)
+
+// Packages returns a folder with the files of Debian 13's packages, and of those
+// they need. Nothing is installed on the host.
+func Packages(t testing.TB, names ...string) string {
+	t.Helper()
+	return packagesIn(t, fmt.Sprintf("packages-%.6x", sha256.Sum256([]byte(strings.Join(names, ",")))), names...)
+}
+
+func packagesIn(t testing.TB, name string, names ...string) string {
+	t.Helper()
+	return Cached(t, name, func(dir string) {
+		var log strings.Builder
+		if err := toolbox.Extract(t.Context(), Scratch(t, name+"-scratch"), dir, names, &log); err != nil {
+			t.Fatalf("fetch %s: %v\n%s", names, err, &log)
+		}
+	})
+}
+
+// Program returns the path of Debian 13's runsc or containerd-shim-runc-v2. The
+// host's own may be missing or too old, and its containerd would start a daemon.
+// The Makefile knows these paths too.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(packagesIn(t, "runtimes", "runsc", "containerd"), "usr/bin", name)
+}
