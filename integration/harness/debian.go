@@ -3,6 +3,7 @@ package harness
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,7 +22,9 @@ func packagesIn(t testing.TB, name string, names ...string) string {
 	t.Helper()
 	return Cached(t, name, func(dir string) {
 		var log strings.Builder
-		if err := toolbox.Extract(t.Context(), Scratch(t, name+"-scratch"), dir, names, &log); err != nil {
+		scratch := Scratch(t, name+"-scratch")
+		Check(t, os.Chmod(scratch, 0o755)) // apt reads its keys as another user
+		if err := toolbox.Extract(t.Context(), scratch, dir, names, &log); err != nil {
 			t.Fatalf("fetch %s: %v\n%s", names, err, &log)
 		}
 	})
