@@ -1,0 +1,71 @@
+package harness
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Runtime is what isolates the sessions of this pass of the suite.
+type Runtime string
+
+// The runtimes that the suite tells apart.
+const (
+	Runc  Runtime = "runc"
+	Crun  Runtime = "crun"
+	Runsc Runtime = "runsc"
+	Kata  Runtime = "kata"
+	// Shim is Kata's driver with containerd-shim-runc-v2 in Kata's place.
+	Shim Runtime = "shim"
+)
+
+// Setting returns the value of SANDBOX_RUNTIME that servers get.
+func Setting() string { return cmp.Or(os.Getenv("SANDBOX_RUNTIME"), string(Runc)) }
+
+// Current returns the runtime under test.
+func Current() Runtime {
+	switch setting := Setting(); {
+	case !strings.HasPrefix(setting, "kata"):
+		return Runtime(setting)
+	case strings.Contains(filepath.Base(os.Getenv("SANDBOX_RUNTIME_PATH")), "runc"):
+		return Shim
+	}
+	return Kata
+}
+
+// A Difference is a way in which some runtimes truly behave unlike runc. A test
+// that meets one expects the other result; it never skips.
+type Difference struct {
+	Name     string
+	Runtimes []Runtime
+	What     string
+}
+
+// Differences holds them all. docs/runtimes.md shows the same table.
+var Differences []Difference
+
+func declare(name, what string, runtimes ...Runtime) Difference {
+	d := Difference{Name: name, Runtimes: runtimes, What: what}
+	Differences = append(Differences, d)
+	return d
+}
+
+// The declared differences.
+var (
+	OwnKernel       = declare("own kernel", "The session runs on another kernel, so the host does not see its processes.", Runsc, Kata)
+	MemoryEndsAll   = declare("memory ends the session", "Running out of memory ends the whole session, not one command, and the caller is told so.", Runsc)
+	NoUserNamespace = declare("no user namespace", "The session has no user namespace, because the virtual machine is the boundary.", Kata, Shim)
+)
+
+// Applies reports whether the runtime under test has the difference.
+func (d Difference) Applies() bool { return slices.Contains(d.Runtimes, Current()) }
+
+// Expect returns the result to expect: other where d applies, and usual elsewhere.
+func Expect[T any](d Difference, usual, other T) T {
+	if d.Applies() {
+		return other
+	}
+	return usual
+}
