@@ -45,17 +45,24 @@ func (s *Server) Sandboxes(t testing.TB) []Sandbox {
 	return all
 }
 
-// Sandbox finds the session on the host, by the id mapping that it sees. That
-// takes a command, so it counts as a use of the session.
+// Sandbox finds the session on the host, by the server's log.
 func (s *Session) Sandbox(t testing.TB) Sandbox {
 	t.Helper()
-	hostID := s.Run(t, `read -r _ id _ </proc/self/uid_map; echo "$id"`)
+	var name string
+	Eventually(t, "the log names the session's sandbox", func() bool {
+		for _, line := range s.server.LogLines() {
+			if line.Session == s.ID && line.Sandbox != "" {
+				name = line.Sandbox
+			}
+		}
+		return name != ""
+	})
 	for _, box := range s.server.Sandboxes(t) {
-		if strconv.Itoa(box.HostID) == hostID {
+		if filepath.Base(box.Dir) == name {
 			return box
 		}
 	}
-	t.Fatalf("no sandbox in %s has the host id %s", s.server.State, hostID)
+	t.Fatalf("%s has no sandbox %s", s.server.State, name)
 	return Sandbox{}
 }
 

@@ -112,7 +112,7 @@ func (p *process) PID() int { return p.cmd.Process.Pid }
 func (p *process) Log() string { return p.output.String() }
 
 // LogLine holds the fields of a structured log line that tests rely on.
-type LogLine struct{ Level, Msg, Addr string }
+type LogLine struct{ Level, Msg, Addr, Session, Sandbox string }
 
 // LogLines returns the lines of Log that are JSON objects.
 func (p *process) LogLines() []LogLine {
