@@ -37,9 +37,8 @@ func CheckHost(choice runtime.Choice) []Check {
 		{"user namespaces", checkUserNamespaces, "set the sysctl user.max_user_namespaces above 0; in a container, make it privileged and not rootless"},
 		{"seccomp", checkSeccomp, "use a kernel built with CONFIG_SECCOMP_FILTER"},
 		{"runtime", func() (string, error) {
-			_, err := sandbox.NewRuntime(choice)
-			return choice.Name, err
-		}, "install the runtime, and check SANDBOX_RUNTIME and SANDBOX_RUNTIME_PATH"},
+			return choice.Name, sandbox.CheckRuntime(choice)
+		}, "install the runtime, and check SANDBOX_RUNTIME and SANDBOX_RUNTIME_PATH; Kata also needs KVM"},
 	}
 	var results []Check
 	for _, check := range checks {

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"loombox/spec"
 	"loombox/supervisor/runtime"
 	"loombox/supervisor/runtime/oci"
 	"loombox/supervisor/runtime/runc"
+	"loombox/supervisor/runtime/shim"
 )
 
 // runtimePatience is how long a runtime may take over any one request.
@@ -21,6 +23,8 @@ func NewRuntime(choice runtime.Choice) (driver runtime.Runtime, err error) {
 	switch {
 	case choice.Name == "runc" && choice.Path == "":
 		driver, err = runc.New()
+	case choice.Name == "kata", choice.Name == "kata-runtime":
+		driver, err = shim.New(ctx, choice)
 	default:
 		driver, err = oci.New(ctx, choice)
 	}
@@ -28,4 +32,15 @@ func NewRuntime(choice runtime.Choice) (driver runtime.Runtime, err error) {
 		return nil, fmt.Errorf("SANDBOX_RUNTIME=%s: %w", choice.Name, err)
 	}
 	return driver, nil
+}
+
+// CheckRuntime is NewRuntime and, for Kata, its own slower check of the host.
+func CheckRuntime(choice runtime.Choice) error {
+	driver, err := NewRuntime(choice)
+	if err != nil || driver.Kernel() != spec.VM {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), runtimePatience)
+	defer cancel()
+	return shim.CheckKata(ctx, choice)
 }

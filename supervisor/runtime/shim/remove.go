@@ -1,0 +1,114 @@
+package shim
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/supervisor/runtime/tool"
+)
+
+// endPatience is how long a shim has to end its container before it is killed.
+// It leaves the rest of the caller's time for cleaning up after that.
+const endPatience = 10 * time.Second
+
+func (d *driver) Remove(ctx context.Context, name, dir string) error {
+	defer tool.ReapOrphans()
+	if _, err := os.Lstat(filepath.Join(dir, logFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil // no shim was started
+	}
+	printed, _ := os.ReadFile(filepath.Join(dir, addressFile))
+	at, err := parseAddress(string(printed))
+	if err != nil { // so the shim was never asked for a container
+		return errors.Join(kill(ctx, name, dir), removeSocket(usualSocket(name, dir)))
+	}
+	ended := end(ctx, at, name) == nil
+	err = errors.Join(kill(ctx, name, dir), removeSocket(at.socket))
+	if !ended {
+		_, deleteErr := d.run(ctx, name, dir, "-bundle", dir, "delete")
+		err = errors.Join(err, deleteErr)
+	}
+	return err
+}
+
+func end(ctx context.Context, at address, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, endPatience)
+	defer cancel()
+	task, err := dial(ctx, at, name)
+	if err != nil {
+		return err
+	}
+	defer task.close()
+	return task.end(ctx)
+}
+
+// usualSocket is the path that shims derive from their flags.
+func usualSocket(name, dir string) string {
+	return fmt.Sprintf("/run/containerd/s/%x", sha256.Sum256([]byte(filepath.Join(containerdAddress(dir), namespace, name))))
+}
+
+func removeSocket(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// kill ends the container's shim, with the programs that it is running. It
+// searches because not every shim writes a pid file, and one may be stale.
+func kill(ctx context.Context, name, dir string) error {
+	folder, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, notPID := strconv.Atoi(entry.Name()); notPID == nil && isShim(pid, name, folder) {
+			err = errors.Join(err, killGroup(ctx, pid, func() bool { return isShim(pid, name, folder) }))
+		}
+	}
+	return err
+}
+
+// isShim asks for the folder too, which no workload can enter.
+func isShim(pid int, name string, folder fs.FileInfo) bool {
+	if cwd, err := os.Stat(fmt.Sprintf("/proc/%d/cwd", pid)); err != nil || !os.SameFile(cwd, folder) {
+		return false
+	}
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return strings.Contains(string(args), "\x00-id\x00"+name+"\x00")
+}
+
+// killGroup kills a process and the group that it leads, and waits for its death.
+func killGroup(ctx context.Context, pid int, stillOurs func() bool) error {
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if errors.Is(err, unix.ESRCH) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("kill the shim: %w", err)
+	}
+	defer unix.Close(pidfd)
+	if !stillOurs() {
+		return nil
+	}
+	_ = unix.Kill(-pid, unix.SIGKILL) // either fails only if there is nothing to kill
+	_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
+	for ctx.Err() == nil {
+		const milliseconds = 100
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, milliseconds); n > 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("the shim, process %d, was killed but has not ended", pid)
+}
