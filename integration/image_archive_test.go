@@ -103,6 +103,7 @@ func TestImageInUseCannotBeRemoved(t *testing.T) {
 	refuseImage(t, h.command("rm", "localhost/alias"), "not in the store")
 	refuseImage(t, h.serving(used.id()), "not in the store")
 	refuseImage(t, h.serving("localhost/used"), "loombox image import")
+	refuseImage(t, h.serving("team/tools"), "not in the store")
 }
 
 func TestImageProgressIsBarsOnlyOnATerminal(t *testing.T) {

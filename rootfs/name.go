@@ -41,6 +41,20 @@ func parseName(name string) (reference.Named, error) {
 	return named, nil
 }
 
+// CheckName reports whether an image can be stored under a name.
+func CheckName(name string) error {
+	_, err := parseTags(name)
+	return err
+}
+
+// isBare reports whether a name has no host, tag or digest, like most that people
+// give their own images. Pulling a missing one would run a stranger's.
+func isBare(name string) bool {
+	first, _, nested := strings.Cut(name, "/")
+	hasHost := nested && (first == "localhost" || strings.Contains(first, "."))
+	return !hasHost && !strings.ContainsAny(name, ":@")
+}
+
 // parseTags completes names that someone chose. Only a registry can vouch for a name with a digest.
 func parseTags(names ...string) ([]string, error) {
 	tags := make([]string, len(names))
@@ -49,8 +63,8 @@ func parseTags(names ...string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if _, pinned := named.(reference.Digested); pinned || idPattern.MatchString(name) {
-			return nil, fmt.Errorf("%q cannot be given as a name: it reads as a digest or an id", name)
+		if _, pinned := named.(reference.Digested); pinned || idPattern.MatchString(name) || pathPattern.MatchString(name) {
+			return nil, fmt.Errorf("%q cannot be given as a name: it reads as a digest, an id or a path", name)
 		}
 		tags[i] = named.String()
 	}

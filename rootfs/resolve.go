@@ -5,6 +5,7 @@ package rootfs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,7 +46,11 @@ func (s *Store) ensure(ctx context.Context, source string, progress io.Writer) (
 	if err != nil {
 		return "", err
 	}
-	if !s.has(name.String()) {
+	switch {
+	case s.has(name.String()):
+	case isBare(source):
+		err = errors.New("not in the store; to have it pulled, give its host or its tag, or run `loombox image pull`")
+	default:
 		_, err = s.pull(ctx, name, transport.Access{}, progress)
 	}
 	return name.String(), err

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -113,7 +114,9 @@ func (s *Supervisor) trial(ctx context.Context) error {
 	defer cancel()
 	var output firstBytes
 	result, err := box.Exec(ctx, "exit 0", &output)
-	if err == nil && result.Code != 0 {
+	if bytes.Contains(output, []byte("exec format error")) {
+		err = errors.New("the image's shell does not run: the image is for another architecture")
+	} else if err == nil && result.Code != 0 {
 		err = fmt.Errorf("the image's shell does not run: it exits with %d and says %q", result.Code, output)
 	}
 	return errors.Join(err, box.Destroy())

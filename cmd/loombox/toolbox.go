@@ -15,9 +15,6 @@ import (
 	"loombox/rootfs/toolbox/export"
 )
 
-// mirrorVariable is not a flag's variable: only through it may a mirror come with a password.
-const mirrorVariable = "LOOMBOX_MIRROR"
-
 type toolboxCmd struct {
 	Build toolboxBuildCmd `cmd:"" help:"Build the toolbox or a variant of it, and write it as an archive if asked."`
 }
@@ -35,16 +32,16 @@ type toolboxBuildCmd struct {
 }
 
 func (c *toolboxBuildCmd) recipe() (toolbox.Recipe, error) {
-	r := toolbox.Recipe{Packages: c.Packages, Bare: c.Bare, Suite: c.Suite, Mirror: cmp.Or(c.Mirror, os.Getenv(mirrorVariable))}
+	r := toolbox.Recipe{Packages: c.Packages, Bare: c.Bare, Suite: c.Suite, Mirror: cmp.Or(c.Mirror, os.Getenv(toolbox.MirrorVariable))}
 	switch {
 	case strings.Contains(c.Mirror, "@"):
-		return r, errors.New("--mirror: every user of this host can read a command line, so put a URL with a password in " + mirrorVariable)
+		return r, errors.New("--mirror: every user of this host can read a command line, so put a URL with a password in " + toolbox.MirrorVariable)
 	case c.Name != "" && r.IsDefault():
 		return r, errors.New("--name is for a variant: add --package, --bare, --suite or --mirror, or leave SANDBOX_IMAGE unset for the built-in toolbox")
 	case c.Tag != "" && c.Output == "" && c.Loomcycle == "":
 		return r, errors.New("--tag names the image in an archive: add --output")
 	}
-	if err := rootfs.CheckSource(c.storedName()); err != nil {
+	if err := rootfs.CheckName(c.storedName()); err != nil {
 		return r, fmt.Errorf("--name: %w", err)
 	}
 	return r, r.Validate()
@@ -130,6 +127,9 @@ func (c *toolboxBuildCmd) build(ctx context.Context, store *rootfs.Store, recipe
 	tar, err := recipe.Build(ctx, scratch, os.Stderr)
 	if err != nil {
 		return nil, err
+	}
+	if c.Name == "" && (c.Output != "" || c.Loomcycle != "") {
+		return store.Import(ctx, tar, "", os.Stderr) // a server may be using the default name
 	}
 	image, err := store.Import(ctx, tar, c.storedName(), os.Stderr)
 	if err == nil {

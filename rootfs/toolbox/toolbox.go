@@ -22,9 +22,12 @@ const (
 	hideHostname  = `--setup-hook=rm -f "$1/etc/hostname" && echo ` + buildHostname + ` >"$1/etc/hostname"`
 )
 
+// MirrorVariable names the Debian mirror. Unlike a flag, it may hold a password.
+const MirrorVariable = "LOOMBOX_MIRROR"
+
 // Build builds the built-in toolbox, as [Recipe.Build] does.
 func Build(ctx context.Context, scratch string, progress io.Writer) (string, error) {
-	return Recipe{}.Build(ctx, scratch, progress)
+	return Recipe{Mirror: os.Getenv(MirrorVariable)}.Build(ctx, scratch, progress)
 }
 
 // Build writes the image as a rootfs tar somewhere in scratch, and returns its path.
