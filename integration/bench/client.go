@@ -1,0 +1,138 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	lastID atomic.Int64
+	web    = &http.Client{Timeout: 6 * time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
+)
+
+// server is an MCP endpoint. Its pid is 0 unless the benchmark started it.
+type server struct {
+	url, token string
+	pid        int
+}
+
+type arguments struct {
+	Session string `json:"session_id,omitempty"`
+	Command string `json:"command,omitempty"`
+	Timeout int    `json:"timeout_seconds,omitempty"`
+	Path    string `json:"path,omitempty"`
+	Content string `json:"content,omitempty"`
+}
+
+// call returns a tool's text. Encoding and decoding are outside its time.
+func (s server) call(ctx context.Context, tool string, args arguments) (string, time.Duration, error) {
+	encoded, err := json.Marshal(args)
+	if err != nil {
+		return "", 0, err
+	}
+	id := lastID.Add(1)
+	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, id, tool, encoded)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
+	if err != nil {
+		return "", 0, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	if s.token != "" {
+		req.Header.Set("Authorization", "Bearer "+s.token)
+	}
+
+	start := time.Now()
+	resp, err := web.Do(req)
+	if err != nil {
+		return "", 0, err
+	}
+	defer resp.Body.Close()
+	raw, err := io.ReadAll(resp.Body)
+	took := time.Since(start)
+	if err != nil {
+		return "", 0, err
+	}
+
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		_, raw, _ = bytes.Cut(raw, []byte("data:"))
+		raw, _, _ = bytes.Cut(raw, []byte("\n"))
+	}
+	var reply struct {
+		ID     int64
+		Result struct {
+			Content []struct{ Text string }
+			IsError bool
+		}
+	}
+	if json.Unmarshal(raw, &reply) != nil || reply.ID != id || reply.Result.IsError || len(reply.Result.Content) != 1 {
+		return "", 0, fmt.Errorf("%s: %s: %.500s", tool, resp.Status, raw)
+	}
+	return reply.Result.Content[0].Text, took, nil
+}
+
+func (s server) expect(tool string, args arguments, want string) probe {
+	return func(ctx context.Context) (time.Duration, error) {
+		text, took, err := s.call(ctx, tool, args)
+		if err == nil && text != want {
+			err = fmt.Errorf("%s answered %.200q, not %.200q", tool, text, want)
+		}
+		return took, err
+	}
+}
+
+type session struct {
+	server
+	id string
+}
+
+func (s server) open(ctx context.Context) (session, time.Duration, error) {
+	text, took, err := s.call(context.WithoutCancel(ctx), "sandbox_open", arguments{})
+	if err != nil {
+		return session{}, 0, err
+	}
+	var opened struct {
+		ID string `json:"session_id"`
+	}
+	if json.Unmarshal([]byte(text), &opened) != nil || opened.ID == "" {
+		return session{}, 0, fmt.Errorf("sandbox_open answered %.200q", text)
+	}
+	return session{s, opened.ID}, took, nil
+}
+
+// session opens a session that lasts as long as the group.
+func (b *bench) session(ctx context.Context, srv server) (session, error) {
+	s, _, err := srv.open(ctx)
+	if err == nil && srv.pid == 0 { // a server of our own closes them as it stops
+		b.onRelease(func() error { _, err := s.close(ctx); return err })
+	}
+	return s, err
+}
+
+func (s session) close(ctx context.Context) (time.Duration, error) {
+	return s.expect("sandbox_close", arguments{Session: s.id}, "closed "+s.id)(context.WithoutCancel(ctx))
+}
+
+func (s session) execTrue(ctx context.Context) (time.Duration, error) {
+	return s.expect("sandbox_exec", arguments{Session: s.id, Command: "true"}, "")(ctx)
+}
+
+func (s session) run(ctx context.Context, command string) (string, time.Duration, error) {
+	return s.call(ctx, "sandbox_exec", arguments{Session: s.id, Command: command, Timeout: 300})
+}
+
+func (s session) write(path, content string) probe {
+	return s.expect("sandbox_write", arguments{Session: s.id, Path: path, Content: content},
+		fmt.Sprintf("wrote %d bytes to /work/%s", len(content), path))
+}
+
+func (s session) read(path, content string) probe {
+	return s.expect("sandbox_read", arguments{Session: s.id, Path: path}, content)
+}
