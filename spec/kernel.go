@@ -51,21 +51,41 @@ func (s Sandbox) fitKernel(oci *specs.Spec) {
 	oci.Linux.Seccomp = gVisorFilter(*oci.Linux.Seccomp)
 }
 
+// gVisorFilter allows no more than filter does. runsc skips the names that it
+// does not know and ignores the errno of a rule, yet libc falls back from a new
+// call such as clone3 or fchmodat2 only on ENOSYS. Tracing with no tracer gives
+// that, so it is the default. Refused arguments still give EPERM.
 func gVisorFilter(filter specs.LinuxSeccomp) *specs.LinuxSeccomp {
-	// gVisor does not shield PID 1 from SIGKILL and SIGSTOP.
 	rules := []specs.LinuxSyscall{
+		// gVisor does not shield PID 1 from a careless SIGKILL or SIGSTOP.
 		allow("kill", specs.LinuxSeccompArg{Index: 0, Op: specs.OpNotEqual, Value: 1}),
 		allow("kill", equal(1, 0)),
+		// A tracer that asked for the filter's events could let refused calls through.
+		allow("ptrace", specs.LinuxSeccompArg{Index: 3, Op: specs.OpMaskedEqual, Value: unix.PTRACE_O_TRACESECCOMP}),
+		allow("ptrace", specs.LinuxSeccompArg{Index: 0, Op: specs.OpLessThan, Value: unix.PTRACE_SETOPTIONS}),
+	}
+	for request := uint64(unix.PTRACE_GETEVENTMSG); request <= unix.PTRACE_SETSIGMASK; request++ {
+		if request != unix.PTRACE_SEIZE { // which takes options too
+			rules = append(rules, allow("ptrace", equal(0, request)))
+		}
 	}
 	for _, rule := range filter.Syscalls {
-		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return name == "kill" })
-		// gVisor answers every refusal with EPERM, and libc falls back from clone3
-		// only on ENOSYS. That is what tracing gives when there is no tracer.
-		if rule.ErrnoRet != nil && *rule.ErrnoRet == uint(unix.ENOSYS) {
-			rule.Action, rule.ErrnoRet = specs.ActTrace, nil
+		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return name == "kill" || name == "ptrace" })
+		if rule.Action == specs.ActAllow && len(rule.Names) > 0 {
+			rules = append(rules, rule)
 		}
-		rules = append(rules, rule)
 	}
-	filter.Syscalls = rules
+
+	otherArguments := specs.LinuxSyscall{Action: specs.ActErrno}
+	for _, rule := range rules {
+		if len(rule.Args) > 0 {
+			otherArguments.Names = append(otherArguments.Names, rule.Names...)
+		}
+	}
+	slices.Sort(otherArguments.Names)
+	otherArguments.Names = slices.Compact(otherArguments.Names)
+
+	filter.DefaultAction, filter.DefaultErrnoRet = specs.ActTrace, nil
+	filter.Syscalls = slices.Concat(rules, []specs.LinuxSyscall{otherArguments}) // the first match wins
 	return &filter
 }
