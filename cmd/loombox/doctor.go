@@ -95,14 +95,32 @@ func (c *doctorCmd) checkImage(ctx context.Context, r *report, cfg supervisor.Co
 	return os.RemoveAll(cfg.StateDir)
 }
 
-// probes check from inside a session that its powers are gone. They use only
-// shell built-ins, so they work in any image; each prints what it saw.
-var probes = []struct{ name, script string }{
+// A probe checks from inside a session that a power is gone. It uses only shell
+// built-ins, so it works in any image, and prints what it saw.
+type probe struct{ name, script string }
+
+// probesFor returns the probes that can be answered under a runtime.
+func probesFor(runtime string) []probe {
+	switch {
+	case runtime == "runsc": // whose /proc shows neither the host's ids nor NoNewPrivs
+		return append([]probe{gVisorKernel}, probes...)
+	case strings.HasPrefix(runtime, "kata"):
+		return append([]probe{noNewPrivileges}, probes...)
+	}
+	return append([]probe{userNamespace, noNewPrivileges}, probes...)
+}
+
+var (
+	userNamespace   = probe{"own user namespace", `while read -r _ x _; do echo "host uids from $x"; [ "$x" -gt 0 ]; exit; done </proc/self/uid_map; exit 1`}
+	noNewPrivileges = probe{"no new privileges", `x=$(status NoNewPrivs); echo "NoNewPrivs $x"; [ "$x" = 1 ]`}
+	// Every gVisor gives this as the time of its build.
+	gVisorKernel = probe{"gVisor's kernel", `read -r x </proc/version; echo "$x"; case $x in *"Sun Jan 10 15:06:54 PST 2016") ;; *) exit 1;; esac`}
+)
+
+var probes = []probe{
 	{"writable /work", `echo hello >/work/probe && read -r x </work/probe && echo "wrote and read a file" && [ "$x" = hello ]`},
 	{"not root", `x=$(status Uid); echo "uid $x"; [ "$x" -gt 0 ]`},
-	{"own user namespace", `while read -r _ x _; do echo "host uids from $x"; [ "$x" -gt 0 ]; exit; done </proc/self/uid_map; exit 1`},
 	{"no capabilities", `x=$(status CapPrm) y=$(status CapBnd); echo "permitted $x, bounding $y"; [ "$((0x${x:?} | 0x${y:?}))" = 0 ]`},
-	{"no new privileges", `x=$(status NoNewPrivs); echo "NoNewPrivs $x"; [ "$x" = 1 ]`},
 	{"seccomp filter", `x=$(status Seccomp); echo "mode $x"; [ "$x" = 2 ]`},
 	{"read-only root", `while read -r _ at _ options _; do [ "$at" = / ] && x=${options%%,*}; done </proc/self/mounts; echo "mounted $x"; [ "$x" = ro ]`},
 	{"only loopback", `while read -r name _; do case $name in *:*) x="$x ${name%%:*}";; esac; done </proc/net/dev; echo "interfaces:$x"
@@ -124,7 +142,7 @@ func checkSession(ctx context.Context, r *report, sessions *supervisor.Superviso
 		Fix: "check that the image has bash or sh for this architecture, and that a container around loombox is privileged"}) {
 		return
 	}
-	for _, probe := range probes {
+	for _, probe := range probesFor(info.Runtime) {
 		var output strings.Builder
 		exit, err := sessions.Exec(ctx, who, info.ID, supervisor.Command{Script: probePrelude + probe.script, Timeout: 30 * time.Second, Output: &output})
 		seen := strings.TrimSpace(output.String())
