@@ -16,6 +16,11 @@ func TestAdvisoryNativeABIOnly(t *testing.T) {
 
 	// Each is getuid: mov eax, NUMBER; syscall or int 0x80; ret.
 	harness.Equal(t, "x86-64", s.Run(t, run+"b8660000000f05c3"), "1000")
+	if harness.OtherErrors.Applies() {
+		harness.Equal(t, "x32", s.Run(t, run+"b8660000400f05c3"), "-38") // ENOSYS
+		harness.Equal(t, "i386", s.Run(t, run+"b8c7000000cd80c3"), "-38")
+		return
+	}
 	const sigsys, sigsegv = "[exit: 159]", "[exit: 139]"
 	harness.Fails(t, s.Exec(t, run+"b8660000400f05c3"), sigsys) // x32
 	// A kernel without the i386 ABI faults before the filter runs.

@@ -5,10 +5,9 @@ package integration
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"loombox/integration/harness"
 )
@@ -18,13 +17,19 @@ func TestAdvisoryGuestCannotBeTracedOrSignalled(t *testing.T) {
 	s := harness.Shared(t).Open(t, nil)
 
 	reach := advisoryScript(t, s, "reach.py")
-	harness.Equal(t, "ways into the guest", s.Run(t, reach+"1"), "")
+	harness.Equal(t, "ways into the guest", s.Run(t, reach+"1"), harness.Expect(harness.ExposedGuest, "", "environment\ndescriptors"))
 	// Yama may close the other ways into a child, and limits are closed to all.
 	harness.Mentions(t, s.Run(t, reach), "environment", "descriptors")
 	s.Run(t, "ulimit -n 100")
 
 	harness.Fails(t, s.Exec(t, "kill -TERM $$; sleep 60"), "[exit: 143]")
 	guest := idleGuest(t, s)
+	if harness.ExposedGuest.Applies() {
+		s.Run(t, "for n in {1..8} {10..18} {20..64}; do /bin/kill -q 0 -s $n 1 || exit; done")
+		harness.Fails(t, s.Exec(t, "kill -STOP 1 || kill -KILL 1"), "not permitted")
+		harness.Fails(t, s.Exec(t, "/bin/kill -q 0 -s KILL 1; sleep 60"), "the guest has exited")
+		return
+	}
 	s.Run(t, "for n in {1..64}; do kill -n $n 1 && /bin/kill -q 0 -s $n 1 || exit; done")
 	harness.Equal(t, "the guest after every signal", idleGuest(t, s), guest)
 }
@@ -43,7 +48,8 @@ func TestAdvisoryNonsenseOnTheChannelEndsOneSession(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := srv.Open(t, nil)
-			box, channel := s.Sandbox(t), guestStdout(t, idleGuest(t, s))
+			box := s.Sandbox(t)
+			channel := guestStdout(t, box)
 			s.Run(t, "true")
 			_, err := channel.Write(nonsense)
 			harness.Check(t, err)
@@ -55,15 +61,11 @@ func TestAdvisoryNonsenseOnTheChannelEndsOneSession(t *testing.T) {
 	}
 }
 
-// guestStdout borrows a guest's end of its channel, as only the host's root can.
-func guestStdout(t *testing.T, guest int) *os.File {
+// guestStdout opens a guest's end of its channel, as only the host's root can.
+func guestStdout(t *testing.T, box harness.Sandbox) *os.File {
 	t.Helper()
-	process, err := unix.PidfdOpen(guest, 0)
+	channel, err := os.OpenFile(filepath.Join(box.Dir, "stdout"), os.O_WRONLY, 0)
 	harness.Check(t, err)
-	defer unix.Close(process)
-	fd, err := unix.PidfdGetfd(process, 1, 0)
-	harness.Check(t, err)
-	channel := os.NewFile(uintptr(fd), "channel")
 	t.Cleanup(func() { harness.Check(t, channel.Close()) })
 	return channel
 }

@@ -22,6 +22,10 @@ func TestAdvisoryFullTmpfsLeavesTheSessionAlive(t *testing.T) {
 	for _, dir := range dirs {
 		s.Run(t, "head -c 1M /dev/zero >"+dir+"/bytes")
 		harness.Fails(t, s.Exec(t, "cat /dev/zero >>"+dir+"/bytes"), "No space left")
+		if harness.NoKernelCaps.Applies() {
+			harness.Equal(t, "files past the usual cap", s.Run(t, "cd "+dir+" && touch file-{1..500} && ls file-* | wc -l"), "500")
+			continue
+		}
 		harness.Fails(t, s.Exec(t, "cd "+dir+" && seq -f %0255.0f 100000 | xargs sh -c 'touch \"$@\" 2>/dev/null || exit 255' -; touch one-more"), "No space left")
 	}
 	harness.Equal(t, "a command in the full session", s.Run(t, "python3 -c 'print(6 * 7)'"), "42")
@@ -41,6 +45,10 @@ func TestAdvisoryUnreadSocketsAreBounded(t *testing.T) {
 		most = memMB * 3 / 2
 	}
 	result := s.Exec(t, advisoryScript(t, s, "tcpqueue.py")+"150")
+	if harness.NoKernelCaps.Applies() {
+		assertEndedForMemory(t, s, result)
+		return
+	}
 	if result.IsError && unifiedCgroups() {
 		harness.Mentions(t, result.Text, "memory")
 	} else if queued, err := strconv.Atoi(strings.TrimSpace(result.Text)); err != nil || queued < 1 || queued > most {
@@ -56,9 +64,14 @@ func TestAdvisoryPerUserLimitsAreNotShared(t *testing.T) {
 	one := fmt.Sprint(unix.SYS_INOTIFY_INIT1)
 
 	harness.Equal(t, "inotify at first", greedy.Run(t, advisoryScript(t, greedy, "syscall.py")+one), "ok")
+	if harness.NoKernelCaps.Applies() {
+		harness.Fails(t, greedy.Exec(t, "ulimit -n 2000; "+advisoryScript(t, greedy, "inotify.py")), "Too many open files: '/dev/null'")
+		return
+	}
 	greedy.Run(t, advisoryScript(t, greedy, "inotify.py"))
 	harness.Equal(t, "inotify once used up", greedy.Run(t, advisoryScript(t, greedy, "syscall.py")+one), "EMFILE")
-	harness.Equal(t, "inotify next door", neighbour.Run(t, advisoryScript(t, neighbour, "syscall.py")+one), "ok")
+	harness.Equal(t, "inotify next door", neighbour.Run(t, advisoryScript(t, neighbour, "syscall.py")+one),
+		harness.Expect(harness.NoUserNamespace, "ok", "EMFILE"))
 }
 
 func TestAdvisoryKernelSurface(t *testing.T) {
@@ -68,6 +81,7 @@ func TestAdvisoryKernelSurface(t *testing.T) {
 	// Without the filter, a stock kernel answers the refused calls with success,
 	// or with a complaint about their arguments.
 	const userModeOnly, sessionKeyring = 1, -3
+	forbidden := harness.Expect(harness.OtherErrors, "EPERM", "ENOSYS")
 	calls := []struct {
 		name, want string
 		call       []int
@@ -75,19 +89,19 @@ func TestAdvisoryKernelSurface(t *testing.T) {
 		{"clone, bad flags", "EINVAL", []int{unix.SYS_CLONE, unix.CLONE_SIGHAND}},
 		{"clone a user namespace", "EPERM", []int{unix.SYS_CLONE, unix.CLONE_SIGHAND | unix.CLONE_NEWUSER}},
 		{"clone3, whose flags a filter cannot see", "ENOSYS", []int{unix.SYS_CLONE3}},
-		{"unshare a user namespace", "EPERM", []int{unix.SYS_UNSHARE, unix.CLONE_NEWUSER}},
-		{"setns", "EPERM", []int{unix.SYS_SETNS, -1}},
+		{"unshare a user namespace", forbidden, []int{unix.SYS_UNSHARE, unix.CLONE_NEWUSER}},
+		{"setns", forbidden, []int{unix.SYS_SETNS, -1}},
 		{"epoll", "ok", []int{unix.SYS_EPOLL_CREATE1}},
-		{"io_uring_setup", "EPERM", []int{unix.SYS_IO_URING_SETUP}},
-		{"io_uring_enter", "EPERM", []int{unix.SYS_IO_URING_ENTER, -1}},
-		{"io_uring_register", "EPERM", []int{unix.SYS_IO_URING_REGISTER, -1}},
-		{"bpf", "EPERM", []int{unix.SYS_BPF, -1}},
-		{"perf_event_open", "EPERM", []int{unix.SYS_PERF_EVENT_OPEN}},
-		{"keyctl", "EPERM", []int{unix.SYS_KEYCTL, unix.KEYCTL_GET_KEYRING_ID, sessionKeyring}},
-		{"add_key", "EPERM", []int{unix.SYS_ADD_KEY}},
-		{"request_key", "EPERM", []int{unix.SYS_REQUEST_KEY}},
-		{"userfaultfd", "EPERM", []int{unix.SYS_USERFAULTFD, userModeOnly}},
-		{"vmsplice", "EPERM", []int{unix.SYS_VMSPLICE, -1}},
+		{"io_uring_setup", forbidden, []int{unix.SYS_IO_URING_SETUP}},
+		{"io_uring_enter", forbidden, []int{unix.SYS_IO_URING_ENTER, -1}},
+		{"io_uring_register", forbidden, []int{unix.SYS_IO_URING_REGISTER, -1}},
+		{"bpf", forbidden, []int{unix.SYS_BPF, -1}},
+		{"perf_event_open", forbidden, []int{unix.SYS_PERF_EVENT_OPEN}},
+		{"keyctl", forbidden, []int{unix.SYS_KEYCTL, unix.KEYCTL_GET_KEYRING_ID, sessionKeyring}},
+		{"add_key", forbidden, []int{unix.SYS_ADD_KEY}},
+		{"request_key", forbidden, []int{unix.SYS_REQUEST_KEY}},
+		{"userfaultfd", forbidden, []int{unix.SYS_USERFAULTFD, userModeOnly}},
+		{"vmsplice", forbidden, []int{unix.SYS_VMSPLICE, -1}},
 		{"UNIX socket", "ok", []int{unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM}},
 		{"TCP", "ok", []int{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM | unix.SOCK_CLOEXEC}},
 		{"UDP", "ok", []int{unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, unix.IPPROTO_UDP}},
@@ -121,8 +135,6 @@ func TestAdvisoryEgressRequestGetsNoNetwork(t *testing.T) {
 	s := harness.Shared(t).Open(t, args{"network": "egress"})
 	harness.Equal(t, "network", s.Network, "none")
 	harness.Mentions(t, strings.Join(s.Warnings, "\n"), "egress")
-	up := s.Run(t, `cd /sys/class/net; for f in */flags; do if (( $(<$f) & 1 )); then dirname $f; fi; done`)
-	harness.Equal(t, "interfaces that are up", up, "lo")
-	harness.Equal(t, "routes", s.Run(t, `tail -n +2 /proc/net/route; sed '/ lo$/d' /proc/net/ipv6_route`), "")
+	assertOnlyLoopback(t, s)
 	s.Run(t, advisoryScript(t, s, "tcpqueue.py")+"1") // loopback works
 }

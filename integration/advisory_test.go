@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,10 +54,13 @@ func publicDir(t *testing.T, mode os.FileMode) string {
 	return dir
 }
 
-// idleGuest returns the host's id for the guest of a session that runs nothing.
+// idleGuest returns the host's id for the guest of a session that runs nothing,
+// or for the gVisor that holds it.
 func idleGuest(t *testing.T, s *harness.Session) int {
 	t.Helper()
-	pids := s.Sandbox(t).PIDs()
+	pids := slices.DeleteFunc(s.Sandbox(t).Programs(), func(pid int) bool {
+		return strings.HasPrefix(harness.CommandLine(pid), "runsc-gofer ")
+	})
 	if len(pids) != 1 {
 		t.Fatalf("an idle session has the processes %v", pids)
 	}
@@ -78,7 +82,7 @@ func TestAdvisoryGuestBinaryIsReadOnly(t *testing.T) {
 			harness.Fails(t, s.Exec(t, fmt.Sprintf(change, path)), path)
 		}
 	}
-	harness.Fails(t, s.Exec(t, "rm -f /.loombox/guest"), "Read-only file system")
+	harness.Fails(t, s.Exec(t, "rm -f /.loombox/guest"), readOnly())
 	harness.Equal(t, "the host's copy", describeTree(t, pinned), before)
 }
 
@@ -148,7 +152,7 @@ func TestAdvisoryImageWithLinkedKernelFolders(t *testing.T) {
 		tarLink(tar.TypeSymlink, "tmp", dir),
 	))).Open(t, nil)
 	s.Run(t, "echo x >/dev/null && echo x >/work/canary && echo x >/tmp/canary && test -c /dev/null")
-	harness.Equal(t, "a masked file", s.Run(t, "cat /proc/interrupts"), "")
+	harness.Equal(t, "a masked file", s.Run(t, "[ ! -e /proc/interrupts ] || cat /proc/interrupts"), "")
 	harness.Mentions(t, s.Run(t, "cat /proc/meminfo"), "MemTotal")
 }
 
@@ -166,7 +170,9 @@ func TestAdvisorySetuidFilesAreOutOfReach(t *testing.T) {
 	for line := range strings.Lines(s.Run(t, "cat /proc/mounts")) {
 		fields := strings.Fields(line)
 		if point := fields[1]; point == "/" || !s.Exec(t, "echo >"+point+"/probe").IsError {
-			harness.Mentions(t, point+" "+fields[3], "nosuid", "nodev")
+			if !harness.SparseProc.Applies() {
+				harness.Mentions(t, point+" "+fields[3], "nosuid", "nodev")
+			}
 			writable = append(writable, point)
 		}
 	}
@@ -181,7 +187,7 @@ func TestAdvisorySetuidFilesAreOutOfReach(t *testing.T) {
 	layers, err := filepath.Glob(h.state + "/images/storage/overlay/*/diff/bin")
 	harness.Check(t, err)
 	harness.Equal(t, "layers", len(layers), 1)
-	for _, dir := range append(layers, s.Sandbox(t).Dir, fmt.Sprintf("/proc/%d/root/work", idleGuest(t, s))) {
+	for _, dir := range append(layers, s.Sandbox(t).Dir, fmt.Sprintf("/proc/%d/root", idleGuest(t, s))+harness.Expect(harness.OwnKernel, "/work", "")) {
 		_, err := os.Stat(dir)
 		harness.Check(t, err)
 		harness.Equal(t, "nobody enters "+dir, nobodyEnters(dir), false)

@@ -146,6 +146,7 @@ func TestDoctor(t *testing.T) {
 		out, code := doctor(t, harness.Config{})
 		harness.Equal(t, "exit code", code, 0)
 		harness.Mentions(t, out, "root", "cgroup", "overlay", "user namespace", "seccomp", "runtime", "image", "session")
+		harness.Equal(t, "it found gVisor", strings.Contains(out, "gVisor's kernel"), harness.Current() == harness.Runsc)
 	})
 	t.Run("no image", func(t *testing.T) {
 		out, code := doctor(t, harness.Config{Env: []string{"SANDBOX_IMAGE=/no/such/rootfs.tar"}})

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 func TestFieldShellHabits(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, nil)
+	complaints := harness.Expect(harness.MissingFeatures, nil, map[string]string{"pty": "/dev/tty", "priorities": "ioprio_set"})
 	for name, c := range map[string]struct{ command, want string }{
 		"pty":                  {`script -qec 'test -t 0 && stty rows 9 && stty size </dev/tty' /dev/null`, "9 0"},
 		"interactive shell":    {`script -qec "bash --norc -ic '[[ \$- = *m* ]] && echo jobs'" /dev/null`, "jobs"},
@@ -39,7 +41,13 @@ func TestFieldShellHabits(t *testing.T) {
 		"locale":               {`v=€; echo ${#v}; printf € | wc -m`, "1\n1"},
 		"system views":         {`free >/dev/null && uptime >/dev/null && top -bn1 >/dev/null && lscpu >/dev/null && df . >/dev/null`, ""},
 	} {
-		t.Run(name, func(t *testing.T) { harness.Equal(t, c.command, s.Run(t, c.command), c.want) })
+		t.Run(name, func(t *testing.T) {
+			if complaint, missing := complaints[name]; missing {
+				harness.Fails(t, s.Exec(t, c.command), complaint)
+				return
+			}
+			harness.Equal(t, c.command, s.Run(t, c.command), c.want)
+		})
 	}
 }
 
@@ -53,7 +61,7 @@ func TestFieldCoreFilesOnRequest(t *testing.T) {
 	var host syscall.Rlimit
 	harness.Check(t, syscall.Getrlimit(syscall.RLIMIT_CORE, &host))
 	// A core must not reach a handler on the host.
-	refused := strings.ContainsAny(string(pattern[:1]), "|@") || host.Max == 0
+	refused := strings.ContainsAny(string(pattern[:1]), "|@") || host.Max == 0 || harness.MissingFeatures.Applies()
 	harness.Equal(t, "raising it is refused", s.Exec(t, "ulimit -c 1").IsError, refused)
 }
 
@@ -96,6 +104,10 @@ while True: p = c.shmat(c.shmget(0, 1 << 20, 0o600), 0, 0); memset(p, 1, 1 << 20
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := harness.Shared(t).Open(t, args{"mem_mb": 64, "pids": 32, "cpu": 1})
+			if harness.MemoryEndsAll.Applies() && slices.Contains([]string{"grow the shell", "leave shared memory"}, name) {
+				assertEndedForMemory(t, s, s.Exec(t, command))
+				return
+			}
 			s.Exec(t, command, within(t, time.Second))
 			harness.Equal(t, "the next command", s.Run(t, "echo $PWD; chmod u+rw ."), "/work")
 			s.Write(t, "file", "content")

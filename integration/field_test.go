@@ -3,11 +3,11 @@
 package integration
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -142,7 +142,12 @@ func TestFieldOutOfMemoryIsNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := harness.Shared(t).Open(t, args{"mem_mb": c.memMB})
 			s.Write(t, "kept", "safe")
-			harness.Fails(t, s.Exec(t, c.command), "out of memory", "[exit: 137]")
+			result := s.Exec(t, c.command)
+			if harness.MemoryEndsAll.Applies() {
+				assertEndedForMemory(t, s, result)
+				return
+			}
+			harness.Fails(t, result, "out of memory", "[exit: 137]")
 			harness.Equal(t, "the file", s.Read(t, "kept"), "safe")
 			s.Run(t, "kill -9 -1; true")
 			harness.Equal(t, "a plain kill", strings.TrimSpace(s.Exec(t, "kill -9 $$").Text), "[exit: 137]")
@@ -154,7 +159,7 @@ func TestFieldFullProcessTable(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, args{"pids": 32})
 	for _, command := range []string{"while :; do (while :; do sleep 600 & done); done", "bomb() { bomb | bomb & }; bomb; read -r <> <(:)"} {
-		harness.Fails(t, s.Exec(t, command, within(t, 2*time.Second)), "fork", "[timed out after ")
+		harness.Fails(t, s.Exec(t, command, within(t, harness.Expect(harness.OwnKernel, 2*time.Second, 5*time.Second))), "fork", "[timed out after ")
 		harness.Eventually(t, "the guest and ps are alone", func() bool {
 			return len(strings.Fields(s.Run(t, "exec ps -eo pid="))) == 2
 		})
@@ -256,22 +261,31 @@ func TestFieldConcurrentCallLimit(t *testing.T) {
 	const limit = 64
 	srv := harness.Shared(t)
 	s := srv.Open(t, nil)
-	box := s.Sandbox(t)
 	var calls []pending
-	for i := range limit {
+	for i := range limit - 1 {
 		calls = append(calls, startExec(t, srv, s, fmt.Sprintf("echo %d; exec sleep 600", i)))
 	}
-	var sleepers []int
-	harness.Eventually(t, "all calls are running", func() bool {
-		sleepers = slices.DeleteFunc(box.PIDs(), func(pid int) bool { return harness.Status(pid, "Name") != "sleep" })
-		return len(sleepers) == limit
+	harness.Eventually(t, "all calls but one are running", func() bool { return countProcesses(t, s, "sleep 600") == fmt.Sprint(limit-1) })
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	last := inBackground(func() (client.Result, error) {
+		for { // until it wins the last place from the probe below
+			result, err := srv.Client.Call(ctx, "sandbox_exec", args{"session_id": s.ID, "command": "sleep 600", "timeout_seconds": 300})
+			if err != nil {
+				return result, err
+			}
+		}
 	})
+	harness.Eventually(t, "the last place is taken", func() bool { return s.Exec(t, "true").IsError })
 
 	harness.Fails(t, s.Exec(t, "true"), "64 concurrent calls")
 	harness.Fails(t, s.Call(t, "sandbox_read", args{"path": "file"}), "64 concurrent calls")
 	srv.Open(t, nil).Run(t, "true")
 
-	harness.Check(t, syscall.Kill(sleepers[0], syscall.SIGTERM))
+	hangUp()
+	if _, err := last(); !errors.Is(err, context.Canceled) {
+		t.Errorf("the last call ended with %v", err)
+	}
 	harness.Eventually(t, "the freed place takes a call", func() bool { return !s.Exec(t, "pkill -x sleep").IsError })
 	for i, call := range calls {
 		harness.Equal(t, "a call's own answer", finished(t, call).Text, fmt.Sprint(i, "\n\n[exit: 143]"))

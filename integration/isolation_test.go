@@ -21,15 +21,27 @@ func procStatus(t *testing.T, s *harness.Session, pid, field string) string {
 	return strings.Join(strings.Fields(s.Run(t, fmt.Sprintf("sed -n 's/^%s://p' /proc/%s/status", field, pid))), " ")
 }
 
+func assertOnlyLoopback(t *testing.T, s *harness.Session) {
+	t.Helper()
+	// Some kernels put idle tunnel devices in every namespace, so count those that are up.
+	up := harness.Expect(harness.SparseProc,
+		`cd /sys/class/net; for f in */flags; do if (( $(<$f) & 1 )); then dirname $f; fi; done`,
+		`grep -oP '\w+(?=:)' /proc/net/dev`)
+	harness.Equal(t, "interfaces that are up", s.Run(t, up), "lo")
+	routes := s.Run(t, `tail -n +2 /proc/net/route; cat /proc/net/ipv6_route 2>/dev/null | sed '/ lo$/d'`)
+	harness.Equal(t, "routes", routes, "")
+}
+
+// readOnly is the complaint about a write to the root.
+func readOnly() string {
+	return harness.Expect(harness.OtherErrors, "Read-only file system", "Permission denied")
+}
+
 func TestIsolationOnlyLoopback(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, nil)
 
-	// Some kernels put idle tunnel devices in every namespace, so count those that are up.
-	up := s.Run(t, `cd /sys/class/net; for f in */flags; do if (( $(<$f) & 1 )); then dirname $f; fi; done`)
-	harness.Equal(t, "interfaces that are up", up, "lo")
-	routes := s.Run(t, `tail -n +2 /proc/net/route; cat /proc/net/ipv6_route 2>/dev/null | sed '/ lo$/d'`)
-	harness.Equal(t, "routes", routes, "")
+	assertOnlyLoopback(t, s)
 
 	var visits atomic.Int32
 	host := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
@@ -56,13 +68,18 @@ func TestIsolationReadOnlyRoot(t *testing.T) {
 		return s.Run(t, fmt.Sprintf(`grep ' %s ' /proc/mounts | tail -1 | cut -d' ' -f3,4`, mountpoint))
 	}
 	for mountpoint, want := range map[string]string{
-		"/": "overlay ro,", "/sys": "sysfs ro,", "/proc/sys": "proc ro,", "/sys/fs/cgroup": " ro,", "/work": "tmpfs rw,",
+		"/": harness.Expect(harness.OwnKernel, "overlay ro,", " ro,"), "/sys": "sysfs ro,", "/sys/fs/cgroup": " ro,", "/work": "tmpfs rw,",
 	} {
 		harness.Mentions(t, options(mountpoint), want)
 	}
-	harness.Equal(t, "modes of the cgroup mounts", s.Run(t, `grep -oP ' cgroup2? \Kr[ow]' /proc/mounts | sort -u`), "ro")
+	if harness.SparseProc.Applies() {
+		harness.Equal(t, "writable settings", s.Run(t, "find /proc/sys /sys/fs/cgroup -writable"), "")
+	} else {
+		harness.Mentions(t, options("/proc/sys"), "proc ro,")
+		harness.Equal(t, "modes of the cgroup mounts", s.Run(t, `grep -oP ' cgroup2? \Kr[ow]' /proc/mounts | sort -u`), "ro")
+	}
 	for _, dir := range []string{"/", "/etc", "/usr/bin", "/.loombox"} {
-		harness.Fails(t, s.Exec(t, "touch "+dir+"/new"), "Read-only file system")
+		harness.Fails(t, s.Exec(t, "touch "+dir+"/new"), readOnly())
 	}
 	for _, dir := range []string{"/work", "/tmp", "/dev/shm"} {
 		s.Run(t, "touch "+dir+"/new")
@@ -75,14 +92,17 @@ func TestIsolationNoPrivileges(t *testing.T) {
 
 	for _, pid := range []string{"self", "1"} {
 		for field, want := range map[string]string{
-			"Uid": "1000 1000 1000 1000", "Gid": "1000 1000 1000 1000", "NoNewPrivs": "1", "Seccomp": "2",
+			"Uid": "1000 1000 1000 1000", "Gid": "1000 1000 1000 1000", "Seccomp": "2",
+			"NoNewPrivs": harness.Expect(harness.SparseProc, "1", ""),
+			"CapAmb":     harness.Expect(harness.SparseProc, "0000000000000000", ""),
 		} {
 			harness.Equal(t, field+" of "+pid, procStatus(t, s, pid, field), want)
 		}
-		for _, set := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"} {
+		for _, set := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd"} {
 			harness.Equal(t, set+" of "+pid, procStatus(t, s, pid, set), "0000000000000000")
 		}
 	}
+	harness.Equal(t, "PR_GET_NO_NEW_PRIVS", s.Run(t, `python3 -c 'import ctypes; print(ctypes.CDLL(None).prctl(39, 0, 0, 0, 0))'`), "1")
 	harness.Equal(t, "groups", s.Run(t, "id -G"), "1000")
 
 	s.Run(t, "touch mine && chown 1000 mine && cat /etc/passwd")
@@ -99,7 +119,7 @@ func TestIsolationSeccomp(t *testing.T) {
 	const route, uevent = 0, 15
 	s.Run(t, fmt.Sprintf(netlink, route))
 	harness.Fails(t, s.Exec(t, fmt.Sprintf(netlink, uevent)), "not permitted")
-	s.Run(t, "setarch --addr-no-randomize true")
+	harness.Equal(t, "a debugger's personality fails", s.Exec(t, "setarch --addr-no-randomize true").IsError, harness.MissingFeatures.Applies())
 	harness.Fails(t, s.Exec(t, "setarch --read-implies-exec true"), "failed to set personality")
 }
 
@@ -129,15 +149,30 @@ func TestIsolationNamespaces(t *testing.T) {
 	srv := harness.Shared(t)
 	a, b := srv.Open(t, nil), srv.Open(t, nil)
 
-	for _, kind := range []string{"user", "pid", "mnt", "net", "ipc", "uts", "cgroup"} {
-		link := "/proc/self/ns/" + kind
-		host, err := os.Readlink(link)
+	// gVisor numbers its namespaces afresh, so look at those that it runs in.
+	namespace := func(s *harness.Session, kind string) string {
+		if !harness.SparseProc.Applies() {
+			return s.Run(t, "readlink /proc/self/ns/"+kind)
+		}
+		link, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/%s", idleGuest(t, s), kind))
 		harness.Check(t, err)
-		first, second := a.Run(t, "readlink "+link), b.Run(t, "readlink "+link)
+		return link
+	}
+	kinds := []string{"mnt", "net", "ipc", "uts"}
+	if !harness.OwnKernel.Applies() {
+		kinds = append(kinds, "pid", "cgroup")
+	}
+	if !harness.NoUserNamespace.Applies() {
+		kinds = append(kinds, "user")
+	}
+	for _, kind := range kinds {
+		host, err := os.Readlink("/proc/self/ns/" + kind)
+		harness.Check(t, err)
+		first, second := namespace(a, kind), namespace(b, kind)
 		if first == host || second == host || first == second {
 			t.Errorf("a namespace is shared: the host has %s, the sessions %s and %s", host, first, second)
 		}
-		harness.Equal(t, "the namespace of the next command", a.Run(t, "readlink "+link), first)
+		harness.Equal(t, "the namespace of the next command", namespace(a, kind), first)
 	}
 	harness.Equal(t, "PID 1", a.Run(t, `tr '\0' '\n' </proc/1/cmdline | head -1`), "/.loombox/guest")
 	harness.Equal(t, "host name", a.Run(t, "uname -n"), "sandbox")
@@ -161,7 +196,11 @@ func TestIsolationHostIDsAcrossInstances(t *testing.T) {
 			box := s.Sandbox(t)
 			for _, file := range []string{"uid_map", "gid_map"} {
 				mapping := strings.Join(strings.Fields(s.Run(t, "cat /proc/self/"+file)), " ")
-				harness.Equal(t, file, mapping, fmt.Sprintf("0 %d 1 1000 %d 1", box.HostID, box.HostID+1))
+				want := fmt.Sprintf("0 %d 1 1000 %d 1", box.HostID, box.HostID+1)
+				if harness.SparseProc.Applies() || harness.NoUserNamespace.Applies() {
+					want = "0 0 4294967295"
+				}
+				harness.Equal(t, file, mapping, want)
 			}
 			if box.HostID < 65536 {
 				t.Errorf("host id %d is among those of the host's own users", box.HostID)
@@ -173,12 +212,9 @@ func TestIsolationHostIDsAcrossInstances(t *testing.T) {
 				owners[id] = box.Dir
 			}
 
-			pids := box.PIDs()
-			harness.Equal(t, "processes of an idle session", len(pids), 1)
-			for _, pid := range pids {
-				harness.Equal(t, "the guest's uid on the host", harness.Status(pid, "Uid"),
-					fmt.Sprintf("%[1]d %[1]d %[1]d %[1]d", box.HostID+1))
-			}
+			// gVisor runs as the sandbox's root.
+			uid := harness.Expect(harness.NoUserNamespace, box.HostID+harness.Expect(harness.OwnKernel, 1, 0), 1000)
+			harness.Equal(t, "the guest's uid on the host", harness.Status(idleGuest(t, s), "Uid"), fmt.Sprintf("%[1]d %[1]d %[1]d %[1]d", uid))
 		}
 	}
 }

@@ -165,6 +165,8 @@ func TestIdleTTL(t *testing.T) {
 	used := srv.Open(t, nil) // the older of the two
 	idle := srv.Open(t, nil)
 	since := time.Now()
+	used.Run(t, "true")
+	idle.Run(t, "true")
 	box := idle.Sandbox(t)
 	pids := box.PIDs()
 

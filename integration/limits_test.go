@@ -10,13 +10,18 @@ import (
 	"strings"
 	"testing"
 
+	"loombox/integration/client"
 	"loombox/integration/harness"
 )
 
 // cgroupFile reads a control file from inside, on either version of cgroups.
-// It returns "" if there is none of that name.
+// It returns "" if there is none of that name. Where the inside shows no limits,
+// it reads the host's.
 func cgroupFile(t *testing.T, s *harness.Session, name string) string {
 	t.Helper()
+	if harness.SparseProc.Applies() {
+		return s.Sandbox(t).Cgroup(name)
+	}
 	controller, _, _ := strings.Cut(name, ".")
 	return s.Run(t, fmt.Sprintf("cd /sys/fs/cgroup; cat %s 2>/dev/null || cat %s/%[1]s 2>/dev/null || true", name, controller))
 }
@@ -37,7 +42,17 @@ func TestLimitCPU(t *testing.T) {
 	harness.Equal(t, "quota and period", quota, "20000 100000")
 
 	// A slow or busy machine only lowers the share, so this cannot fail by chance.
-	out := s.Run(t, `TIMEFORMAT='%R %U %S'; time { SECONDS=0; while ((SECONDS < 3)); do :; done; }`)
+	const loop = `SECONDS=0; while ((SECONDS < 3)); do :; done`
+	if harness.OwnKernel.Applies() { // whose clocks count the time that the host withholds
+		box := s.Sandbox(t)
+		before := box.Cgroup("cpu.stat")
+		s.Run(t, loop)
+		if after := box.Cgroup("cpu.stat"); after == before || !throttled.MatchString(after) {
+			t.Errorf("a busy loop was not throttled:\n%s", after)
+		}
+		return
+	}
+	out := s.Run(t, `TIMEFORMAT='%R %U %S'; time { `+loop+`; }`)
 	var wall, user, system float64
 	_, err := fmt.Sscan(out, &wall, &user, &system)
 	harness.Check(t, err)
@@ -54,21 +69,31 @@ func TestLimitMemory(t *testing.T) {
 	small := srv.Open(t, args{"mem_mb": 96})
 	harness.Equal(t, "MB allocated under the limit", small.Run(t, fmt.Sprintf(allocate, 32)), "32")
 	killed := small.Exec(t, fmt.Sprintf(allocate, 160))
-	before, found := strings.CutSuffix(killed.Text, "\n[exit: 137]")
-	if !killed.IsError || !found {
+	if harness.MemoryEndsAll.Applies() {
+		assertEndedForMemory(t, small, killed)
+	} else if before, found := strings.CutSuffix(killed.Text, "\n[exit: 137]"); killed.IsError && found {
+		harness.Mentions(t, before, "memory")
+	} else {
 		t.Errorf("160 MB under a limit of 96: got %q, want an error that ends with exit 137", killed.Text)
 	}
-	harness.Mentions(t, before, "memory")
 
 	large := srv.Open(t, args{"mem_mb": 320})
 	harness.Equal(t, "MB allocated under a higher limit", large.Run(t, fmt.Sprintf(allocate, 160)), "160")
+}
+
+// assertEndedForMemory checks that a call, and the one after it, are told why the session is gone.
+func assertEndedForMemory(t *testing.T, s *harness.Session, result client.Result) {
+	t.Helper()
+	words := []string{"has ended", "out of memory", fmt.Sprint(s.Limits.MemMB, " MB")}
+	harness.Fails(t, result, words...)
+	harness.Fails(t, s.Exec(t, "true"), words...)
 }
 
 func TestLimitSwap(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, args{"mem_mb": 128})
 
-	limit := strconv.Itoa(128 << 20)
+	limit := strconv.Itoa(harness.Expect(harness.MemoryEndsAll, 128, 128+64) << 20) // gVisor has a share of its own
 	memoryFile, swapFile, noSwap := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", limit
 	if unifiedCgroups() {
 		memoryFile, swapFile, noSwap = "memory.max", "memory.swap.max", "0"

@@ -57,7 +57,9 @@ func TestNeighbourKeepsAnswering(t *testing.T) {
 	exhaust("cat /dev/zero >fill", "No space left")
 	loud.Run(t, "for _ in 1 2; do while :; do :; done & done")
 	flood := startExec(t, srv, loud, "exec yes")
-	exhaust("tail /dev/zero", "out of memory")
+	if !harness.MemoryEndsAll.Applies() {
+		exhaust("tail /dev/zero", "out of memory")
+	}
 	exhaust(`sh -c 'while :; do sleep 600 & done'`, "fork")
 	harness.Eventually(t, "the cpu limit is reached", func() bool {
 		answers()
@@ -66,5 +68,8 @@ func TestNeighbourKeepsAnswering(t *testing.T) {
 
 	loud.Run(t, "kill -9 -1")
 	harness.Fails(t, finished(t, flood), "y\ny\n", "[output truncated")
+	if harness.MemoryEndsAll.Applies() {
+		exhaust("tail /dev/zero", "out of memory", "has ended")
+	}
 	answers()
 }

@@ -23,7 +23,7 @@ func TestSweepAfterSIGKILL(t *testing.T) {
 	plain, stuck := killed.Open(t, nil), killed.Open(t, nil)
 	stuck.Run(t, "setsid sleep 600 >/dev/null 2>&1 &")
 	plainBox, stuckBox := plain.Sandbox(t), stuck.Sandbox(t)
-	plainPIDs, stuckPIDs := plainBox.PIDs(), stuckBox.PIDs()
+	plainPIDs, stuckPIDs := plainBox.PIDs(), stuckBox.Programs()
 
 	// A guest exits when its server dies. A stopped one cannot, and is left for the sweep.
 	for _, pid := range stuckPIDs {
@@ -32,7 +32,7 @@ func TestSweepAfterSIGKILL(t *testing.T) {
 	}
 	killed.Kill(t)
 	harness.Eventually(t, "the running guest exits", func() bool { return len(plainBox.PIDs()) == 0 })
-	harness.Equal(t, "orphaned processes", fmt.Sprint(stuckBox.PIDs()), fmt.Sprint(stuckPIDs))
+	harness.Equal(t, "orphaned processes", fmt.Sprint(stuckBox.Programs()), fmt.Sprint(stuckPIDs))
 	for _, box := range []harness.Sandbox{plainBox, stuckBox} {
 		harness.Equal(t, "traces before the sweep", len(box.Traces()), len(box.Cgroups)+2)
 	}

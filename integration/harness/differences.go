@@ -56,6 +56,11 @@ func declare(name, what string, runtimes ...Runtime) Difference {
 var (
 	OwnKernel       = declare("own kernel", "The session runs on another kernel, so the host does not see its processes.", Runsc, Kata)
 	MemoryEndsAll   = declare("memory ends the session", "Running out of memory ends the whole session, not one command, and the caller is told so.", Runsc)
+	NoKernelCaps    = declare("no caps on kernel objects", "Inodes, socket buffers and inotify instances have no caps of their own, only the memory limit.", Runsc)
+	SparseProc      = declare("sparse /proc and /sys", "They lack some files, fields and mount flags, show no limits, and number namespaces and ids afresh.", Runsc)
+	OtherErrors     = declare("other errors", "A forbidden system call gives ENOSYS, one of a foreign ABI fails without a signal, and a write to the root gives EACCES.", Runsc)
+	MissingFeatures = declare("missing features", "There are no personalities, I/O priorities or core files, and /dev/tty does not open.", Runsc)
+	ExposedGuest    = declare("exposed guest", "A command can see the guest's environment and descriptors, and can end its own session by killing the guest.", Runsc)
 	NoUserNamespace = declare("no user namespace", "The session has no user namespace, because the virtual machine is the boundary.", Kata, Shim)
 )
 

@@ -83,6 +83,18 @@ func (b Sandbox) PIDs() []int {
 	return slices.Compact(pids)
 }
 
+// Programs is PIDs without gVisor's stubs, which are forks that hold the memory
+// of a process in the sandbox and have no command line.
+func (b Sandbox) Programs() []int {
+	return slices.DeleteFunc(b.PIDs(), func(pid int) bool { return CommandLine(pid) == "" })
+}
+
+// CommandLine returns the arguments of a process of the host, joined by spaces.
+func CommandLine(pid int) string {
+	line, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(pid), "cmdline")) // gone means none
+	return strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " "))
+}
+
 // Cgroup returns the content of a control file such as memory.max, or "" if no
 // hierarchy has it.
 func (b Sandbox) Cgroup(file string) string {

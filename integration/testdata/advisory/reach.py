@@ -1,5 +1,5 @@
 """Tries each way into a process (by default a new child), and prints those that are open."""
-import ctypes, os, resource, subprocess, sys
+import ctypes, errno, os, resource, subprocess, sys
 
 PTRACE_SEIZE, SYS_PIDFD_GETFD = 0x4206, 438
 libc = ctypes.CDLL(None, use_errno=True)
@@ -25,6 +25,7 @@ for name, way in {
     try:
         way()
         print(name)
-    except PermissionError:
-        pass
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EACCES, errno.ENOSYS):
+            raise
 child.kill()
