@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,8 @@ const (
 	kataRuntime = "kata-runtime"
 	// namespace keeps our containers apart from those of a containerd on the host.
 	namespace = "loombox"
+	// systemPath is where a shim finds its helpers if the server's PATH lacks them.
+	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
 // Files in a container's folder.
@@ -39,6 +42,7 @@ type driver struct {
 	program string
 	kernel  spec.Kernel
 	config  string
+	warning sync.Once
 }
 
 // New checks that the chosen shim runs, and returns its driver.
@@ -55,9 +59,6 @@ func New(ctx context.Context, choice runtime.Choice) (runtime.Runtime, error) {
 	}
 	if d.kernel, err = identify(ctx, program); err != nil {
 		return nil, err
-	}
-	if d.kernel != spec.VM {
-		slog.Warn("the shim is not Kata's: a session is not a virtual machine, and shares the host's kernel", "shim", program)
 	}
 	return d, nil
 }
@@ -137,11 +138,17 @@ func (d *driver) run(ctx context.Context, name, dir string, args ...string) (str
 	flags := []string{"-namespace", namespace, "-id", name, "-address", containerdAddress(dir), "-publish-binary", "/bin/true"}
 	cmd := tool.Command(ctx, d.program, append(flags, args...)...)
 	cmd.Dir = dir
+	cmd.Env = []string{"PATH=" + strings.TrimPrefix(os.Getenv("PATH")+":"+systemPath, ":")}
 	return tool.Output(ctx, cmd)
 }
 
 func (d *driver) Start(ctx context.Context, b runtime.Bundle) error {
 	tool.AdoptOrphans()
+	if d.kernel != spec.VM {
+		d.warning.Do(func() {
+			slog.Warn("the shim is not Kata's: a session is not a virtual machine, and shares the host's kernel", "shim", d.program)
+		})
+	}
 	if err := b.WriteConfig(); err != nil {
 		return err
 	}
