@@ -81,11 +81,16 @@ func TestLimitMemory(t *testing.T) {
 	harness.Equal(t, "MB allocated under a higher limit", large.Run(t, fmt.Sprintf(allocate, 160)), "160")
 }
 
-// assertEndedForMemory checks that a call, and the one after it, are told why the session is gone.
+// assertEndedForMemory checks that a call, and those after it, are told of memory.
+// Now and then the host kills one of gVisor's stubs first, and so only the
+// command. Then it takes another to end the session.
 func assertEndedForMemory(t *testing.T, s *harness.Session, result client.Result) {
 	t.Helper()
-	words := []string{"has ended", "out of memory", fmt.Sprint(s.Limits.MemMB, " MB")}
+	words := []string{"out of memory", fmt.Sprint(s.Limits.MemMB, " MB")}
 	harness.Fails(t, result, words...)
+	harness.Eventually(t, "the session ends", func() bool {
+		return strings.Contains(s.Exec(t, "tail /dev/zero").Text, "has ended")
+	})
 	harness.Fails(t, s.Exec(t, "true"), words...)
 }
 

@@ -69,7 +69,7 @@ func TestNeighbourKeepsAnswering(t *testing.T) {
 	loud.Run(t, "kill -9 -1")
 	harness.Fails(t, finished(t, flood), "y\ny\n", "[output truncated")
 	if harness.MemoryEndsAll.Applies() {
-		exhaust("tail /dev/zero", "out of memory", "has ended")
+		exhaust("tail /dev/zero", "out of memory")
 	}
 	answers()
 }

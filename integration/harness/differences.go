@@ -55,7 +55,7 @@ func declare(name, what string, runtimes ...Runtime) Difference {
 // The declared differences.
 var (
 	OwnKernel       = declare("own kernel", "The session runs on another kernel, so the host does not see its processes.", Runsc, Kata)
-	MemoryEndsAll   = declare("memory ends the session", "Running out of memory ends the whole session, not one command, and the caller is told so.", Runsc)
+	MemoryEndsAll   = declare("memory ends the session", "Running out of memory mostly ends the whole session, not one command, and the caller is told which.", Runsc)
 	NoKernelCaps    = declare("no caps on kernel objects", "Inodes, socket buffers and inotify instances have no caps of their own, only the memory limit.", Runsc)
 	SparseProc      = declare("sparse /proc and /sys", "They lack some files, fields and mount flags, show no limits, and number namespaces and ids afresh.", Runsc)
 	OtherErrors     = declare("other errors", "A forbidden system call gives ENOSYS, one of a foreign ABI fails without a signal, and a write to the root gives EACCES.", Runsc)
