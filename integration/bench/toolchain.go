@@ -87,6 +87,6 @@ func (b *bench) compile(ctx context.Context, s session) error {
 	slowdown := ratio(got[1].p50(), got[0].p50())
 	b.timed("a compile outside", got[0], "")
 	b.timed(fmt.Sprintf("the same inside: %.2f × outside", slowdown), got[1], atMost(slowdown, 1.05, "× outside"))
-	b.note("The compile is `gcc -O2` of one C file on a tmpfs; outside is a chroot of the same image.")
+	b.note("The compile is `gcc -O2` of one C file on a tmpfs; outside is a chroot of the same image. A busy host favours the session, which has its own cgroup.")
 	return nil
 }
