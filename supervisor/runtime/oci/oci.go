@@ -5,6 +5,7 @@ package oci
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,7 +41,10 @@ func New(ctx context.Context, choice runtime.Choice) (runtime.Runtime, error) {
 	if strings.HasPrefix(version, "runsc ") {
 		return newRunsc(ctx, program, choice.Platform)
 	}
-	if choice.Name == "runsc" {
+	if strings.Contains(choice.Name, "kata") {
+		return nil, errors.New("Kata has no OCI command line; set SANDBOX_RUNTIME=kata") //nolint:staticcheck // a name
+	}
+	if strings.Contains(choice.Name, "runsc") || strings.Contains(choice.Name, "gvisor") {
 		return nil, fmt.Errorf("%s is not gVisor's runsc, and would isolate less: it calls itself %.40q", program, version)
 	}
 	return &driver{program: program, kernel: spec.HostKernel}, nil

@@ -49,7 +49,8 @@ var AdoptOrphans = sync.OnceFunc(func() {
 
 // ReapOrphans reaps those that have died so far.
 func ReapOrphans() {
-	for pid := nextZombie(); pid != 0; pid = nextZombie() {
+	deadline := time.Now().Add(time.Second) // the next death tries again
+	for pid := nextZombie(); pid != 0 && time.Now().Before(deadline); pid = nextZombie() {
 		owned.Lock()
 		group, _ := unix.Getpgid(pid)
 		orphan := !owned.pids[pid] && group != unix.Getpgrp()
