@@ -61,7 +61,7 @@ var (
 	OtherErrors     = declare("other errors", "A forbidden system call gives ENOSYS, one of a foreign ABI fails without a signal, and a write to the root gives EACCES.", Runsc)
 	MissingFeatures = declare("missing features", "There are no personalities, I/O priorities or core files, and /dev/tty does not open.", Runsc)
 	ExposedGuest    = declare("exposed guest", "A command can see the guest's environment and descriptors, and can end its own session by killing the guest.", Runsc)
-	NoUserNamespace = declare("no user namespace", "The session has no user namespace, because the virtual machine is the boundary.", Kata, Shim)
+	NoUserNamespace = declare("no user namespace", "The session has no user namespace, because the virtual machine is the boundary.", Kata)
 )
 
 // Applies reports whether the runtime under test has the difference.
