@@ -127,6 +127,10 @@ func (t *Template) writeTop(top string, owner int) error {
 			return err
 		}
 	}
+	// runc 1.1 gives a tmpfs the mode of its mount point.
+	if err := os.Chmod(path.Join(top, "tmp"), 0o777|fs.ModeSticky); err != nil {
+		return err
+	}
 	if err := writeFiles(path.Join(top, "etc"), t.etc); err != nil {
 		return err
 	}
