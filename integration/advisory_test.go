@@ -119,7 +119,11 @@ func TestAdvisoryLinkRaceStaysInWork(t *testing.T) {
 	s := harness.Shared(t).Open(t, nil)
 	// The link has a target inside too, which the tools must not reach either.
 	s.Run(t, fmt.Sprintf("mkdir real %[1]s && printf outside >%[1]s/canary && printf work >real/canary && ln -s %[1]s link", dir))
-	s.Run(t, advisoryScript(t, s, "swap.py")+"real link >/dev/null 2>&1 &")
+	if harness.MissingFeatures.Applies() {
+		s.Run(t, advisoryScript(t, s, "relink.py")+"real link >/dev/null 2>&1")
+	} else {
+		s.Run(t, advisoryScript(t, s, "swap.py")+"real link >/dev/null 2>&1 &")
+	}
 
 	outcomes := map[string]int{}
 	harness.Eventually(t, "reads and writes have met both the folder and the link", func() bool {

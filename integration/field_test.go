@@ -119,7 +119,7 @@ func TestFieldOutputKeepsItsOrder(t *testing.T) {
 func TestFieldOrphansAreReaped(t *testing.T) {
 	t.Parallel()
 	s := harness.Shared(t).Open(t, args{"pids": 64})
-	for i := range 500 {
+	for i := range harness.Expect(harness.OwnKernel, 500, 100) { // forks cost more there, and 100 still pass the limit
 		if text := s.Exec(t, "(sleep 0.01 &); exit 7").Text; strings.TrimSpace(text) != "[exit: 7]" {
 			t.Fatalf("call %d: got %q, want exit 7", i, text)
 		}

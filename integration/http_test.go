@@ -168,7 +168,6 @@ func TestDroppedConnectionCancelsTheCall(t *testing.T) {
 	t.Parallel()
 	srv := harness.Shared(t)
 	s := srv.Open(t, nil)
-	box := s.Sandbox(t)
 	ctx, drop := context.WithCancel(t.Context())
 	defer drop()
 	call := hold(ctx, t, srv.Client, s, 1)
@@ -177,6 +176,7 @@ func TestDroppedConnectionCancelsTheCall(t *testing.T) {
 	if _, err := call(); err == nil {
 		t.Error("the call ended before its connection was dropped")
 	}
-	harness.Eventually(t, "only the guest is left", func() bool { return len(box.PIDs()) == 1 })
-	s.Run(t, "true")
+	harness.Eventually(t, "the guest and ps are alone", func() bool {
+		return len(strings.Fields(s.Run(t, "exec ps -eo pid="))) == 2
+	})
 }
