@@ -32,9 +32,9 @@ var fixedEnv = []string{
 }
 
 // Env returns the environment of a sandbox's commands, given the image's own
-// and the name of the user's account.
-func Env(image []string, account string) []string {
-	return MergeEnv(defaultEnv, image, fixedEnv, []string{"USER=" + account, "LOGNAME=" + account})
+// and the name and shell of the user's account.
+func Env(image []string, account, shell string) []string {
+	return MergeEnv(defaultEnv, image, fixedEnv, []string{"USER=" + account, "LOGNAME=" + account, "SHELL=" + shell})
 }
 
 // MergeEnv joins lists of NAME=value. The last value of each name wins.

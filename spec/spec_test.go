@@ -66,7 +66,7 @@ func TestParseUser(t *testing.T) {
 }
 
 func TestImageEnvYieldsOnlyToWritablePlaces(t *testing.T) {
-	env := Env([]string{"PATH=/opt/bin", "HOME=/root", "JAVA_HOME=/opt/java"}, "node")
+	env := Env([]string{"PATH=/opt/bin", "HOME=/root", "JAVA_HOME=/opt/java"}, "node", "/bin/sh")
 	for _, want := range []string{"PATH=/opt/bin", "HOME=/work", "JAVA_HOME=/opt/java", "LANG=C.UTF-8", "USER=node"} {
 		name, _, _ := strings.Cut(want, "=")
 		got := slices.DeleteFunc(slices.Clone(env), func(e string) bool { return !strings.HasPrefix(e, name+"=") })

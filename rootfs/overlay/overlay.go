@@ -23,8 +23,8 @@ const maxAccountsBytes = 1 << 20
 
 // Template makes the roots of all sandboxes of one image.
 type Template struct {
-	// Account is the name of the user's passwd entry.
-	Account string
+	// Account and Shell are from the user's passwd entry.
+	Account, Shell string
 
 	layers []string
 	etc    map[string]string
@@ -61,14 +61,14 @@ func (t *Template) inspect(image *os.Root, user spec.User) error {
 			t.scratch = append(t.scratch, dir)
 		}
 	}
-	shell := "/bin/sh"
+	t.Shell = "/bin/sh"
 	if _, err := image.Lstat("bin/bash"); err == nil {
-		shell = "/bin/bash"
+		t.Shell = "/bin/bash"
 	}
 
 	passwd, passwdErr := readAccounts(image, "etc/passwd")
 	group, groupErr := readAccounts(image, "etc/group")
-	t.Account, t.etc = etcFiles(passwd, group, shell, user)
+	t.Account, t.etc = etcFiles(passwd, group, t.Shell, user)
 	return errors.Join(passwdErr, groupErr)
 }
 

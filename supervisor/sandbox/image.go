@@ -33,7 +33,7 @@ func (h *Host) Prepare(image *rootfs.Image) (*Image, error) {
 	}
 	cpuinfo, cpuinfoErr := os.ReadFile("/proc/cpuinfo")
 	stat, statErr := os.ReadFile("/proc/stat")
-	return &Image{root: root, env: spec.Env(image.Env, root.Account), cpuinfo: string(cpuinfo), stat: string(stat)},
+	return &Image{root: root, env: spec.Env(image.Env, root.Account, root.Shell), cpuinfo: string(cpuinfo), stat: string(stat)},
 		errors.Join(cpuinfoErr, statErr)
 }
 
