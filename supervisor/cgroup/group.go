@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/opencontainers/cgroups"
-	"github.com/opencontainers/cgroups/fscommon"
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
@@ -58,33 +57,6 @@ func (g Group) LimitSockets(bytes int64) error {
 		return nil
 	}
 	return cgroups.WriteFile(g.dir("memory"), "memory.kmem.tcp.limit_in_bytes", fmt.Sprint(bytes))
-}
-
-// MemoryUsed is the memory charged to the group, in bytes. It is zero once the group is gone.
-func (g Group) MemoryUsed() int64 {
-	file := "memory.usage_in_bytes"
-	if Version() == 2 {
-		file = "memory.current"
-	}
-	used, _ := fscommon.GetCgroupParamInt(g.dir("memory"), file)
-	return used
-}
-
-// MemoryKills counts the processes killed so far for want of memory. It is
-// zero once the group is gone.
-func (g Group) MemoryKills() int {
-	file := "memory.oom_control"
-	if Version() == 2 {
-		file = "memory.events"
-	}
-	kills, _ := fscommon.GetValueByKey(g.dir("memory"), file, "oom_kill")
-	return int(kills)
-}
-
-// Tasks counts the group's processes and threads. It is zero once the group is gone.
-func (g Group) Tasks() int {
-	tasks, _ := fscommon.GetCgroupParamUint(g.dir("pids"), "pids.current")
-	return int(tasks)
 }
 
 // Remove kills what is in the group and removes it.

@@ -39,7 +39,7 @@ func (p *childPlan) try(call uintptr, args ...uintptr) {
 	p.steps = append(p.steps, s)
 }
 
-// address returns ptr as an argument that stays valid until the fork.
+// address returns ptr as an argument that stays valid until release.
 func address[T any](p *childPlan, ptr *T) uintptr {
 	p.pinner.Pin(ptr)
 	return uintptr(unsafe.Pointer(ptr))
@@ -59,62 +59,36 @@ func (p *childPlan) texts(list []string) uintptr {
 	return address(p, &array[0])
 }
 
-// fork starts the child. It shares no memory with the guest, which therefore
-// does not wait for it: the workload can stop a child, but not the guest.
-func (p *childPlan) fork() (int, error) {
-	defer p.pinner.Unpin()
-	pid, errno := forkAndRun(p.steps)
-	if errno != 0 {
-		return 0, errno
+// start starts the child, which needs the plan until release. It shares the
+// guest's memory until exec, as with vfork, because a copy would cost as much
+// as starting the shell. But the guest does not wait for it: the workload can
+// stop a child, and must not stop the guest.
+func (p *childPlan) start() (int, error) {
+	p.try(unix.SYS_EXIT_GROUP, exitCannotRun)
+	p.pinner.Pin(&p.steps[0])
+	result := cloneAndRun(&p.steps[0])
+	if result < 0 {
+		p.release()
+		return 0, unix.Errno(-result)
 	}
-	return int(pid), nil
+	return result, nil
 }
 
+func (p *childPlan) release() { p.pinner.Unpin() }
+
 // errnoLines is made ahead because a child cannot format.
-var errnoLines = func() (lines [unix.EHWPOISON + 1]string) {
+var errnoLines = func() (lines [lastErrno + 1]string) {
 	for errno := range lines {
 		lines[errno] = syscall.Errno(errno).Error() + "\n"
 	}
 	return lines
 }()
 
-// forkAndRun returns in the parent only. The child has no Go runtime: it must
-// not allocate, grow its stack or take a signal, so all are blocked until a
-// step says otherwise.
+const lastErrno = 133
+
+// cloneAndRun returns the child's pid, or a negative errno. The child starts with
+// all signals blocked, and runs steps until one does not return. It is written
+// in assembly because it has no stack of its own.
 //
-//go:nosplit
-//go:norace
-func forkAndRun(steps []step) (pid uintptr, errno syscall.Errno) {
-	all, old := ^uint64(0), uint64(0)
-	setSignalMask(&all, &old)
-	pid, _, errno = syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
-	if pid != 0 || errno != 0 {
-		setSignalMask(&old, nil)
-		return pid, errno
-	}
-	for i := range steps {
-		s := &steps[i]
-		_, _, errno = syscall.RawSyscall6(s.call, s.args[0], s.args[1], s.args[2], s.args[3], 0, 0)
-		if errno != 0 && s.failure != "" {
-			say(s.failure)
-			say(errnoLines[min(errno, unix.EHWPOISON)])
-			break
-		}
-	}
-	for {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, exitCannotRun, 0, 0, 0, 0, 0)
-	}
-}
-
-//go:nosplit
-//go:norace
-func setSignalMask(mask, old *uint64) {
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK,
-		uintptr(unsafe.Pointer(mask)), uintptr(unsafe.Pointer(old)), sigsetBytes, 0, 0)
-}
-
-//go:nosplit
-//go:norace
-func say(s string) {
-	_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, 2, uintptr(unsafe.Pointer(unsafe.StringData(s))), uintptr(len(s)), 0, 0, 0)
-}
+//go:noescape
+func cloneAndRun(steps *step) int

@@ -26,6 +26,16 @@ var (
 	ignoreAction  = sigaction{handler: 1}
 )
 
+// catchable lists all signals but the two from which the kernel shields PID 1.
+var catchable = func() (signals []unix.Signal) {
+	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
+		if sig != unix.SIGKILL && sig != unix.SIGSTOP {
+			signals = append(signals, sig)
+		}
+	}
+	return signals
+}()
+
 // harden protects the guest from a workload that has the same uid.
 func harden() error {
 	// No tracing, and no way to our memory or descriptors through /proc.
@@ -35,20 +45,18 @@ func harden() error {
 
 	// signal.Ignore would leave Go's handlers on SIGSEGV and its kin, and they
 	// take a queued signal for a crash. A real fault still ends the guest.
-	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
-		switch sig {
-		case unix.SIGKILL, unix.SIGSTOP: // the kernel shields PID 1 from these
-		case unix.SIGCHLD, unix.SIGURG: // the reaper's, and the Go scheduler's
-		default:
-			_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
-				uintptr(sig), uintptr(unsafe.Pointer(&ignoreAction)), 0, sigsetBytes, 0, 0)
-			if errno != 0 {
-				return fmt.Errorf("ignore signal %d: %w", sig, errno)
-			}
+	for _, sig := range catchable {
+		if sig == unix.SIGCHLD || sig == unix.SIGURG {
+			continue // the reaper's, and the Go scheduler's
+		}
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION,
+			uintptr(sig), uintptr(unsafe.Pointer(&ignoreAction)), 0, sigsetBytes, 0, 0)
+		if errno != 0 {
+			return fmt.Errorf("ignore signal %d: %w", sig, errno)
 		}
 	}
 
-	// The heap counts against the session, and is copied by every fork.
+	// The heap counts against the session.
 	debug.SetGCPercent(25)
 	return setLimits()
 }

@@ -77,6 +77,45 @@ func (m mark) kill() {
 	}
 }
 
+// exposeDelay is too short for a command to fill the memory, and long enough
+// that the quickest commands never pay for being exposed.
+const exposeDelay = 3 * time.Millisecond
+
+// exposeSoon has the kernel, when out of memory, kill the marked processes before
+// the guest. A child cannot ask for that itself while it shares the guest's memory.
+func (m mark) exposeSoon(shell int, rescue bool) *time.Timer {
+	score := []byte("1000")
+	if rescue {
+		score = []byte("800")
+	}
+	return time.AfterFunc(exposeDelay, func() {
+		// Children inherit the score, so this ends unless a process refuses it,
+		// as the shell does until it has started.
+		exposed := map[int]bool{}
+		for pause := time.Millisecond; pause < time.Minute; {
+			found, refused := false, false
+			for _, pid := range allPids() {
+				if exposed[pid] || pid != shell && !m.isOn(pid) { // the shell may not have run yet
+					continue
+				}
+				path := "/proc/" + strconv.Itoa(pid) + "/oom_score_adj"
+				if old, _ := os.ReadFile(path); bytes.Equal(bytes.TrimSpace(old), score) {
+					exposed[pid] = true
+				} else if os.WriteFile(path, score, 0) == nil {
+					exposed[pid], found = true, true
+				} else {
+					refused = true
+				}
+			}
+			if !found && !refused {
+				return
+			}
+			time.Sleep(pause)
+			pause *= 2
+		}
+	})
+}
+
 // busy reports whether a marked process is running, or would if it had a processor.
 func (m mark) busy() bool {
 	return slices.ContainsFunc(liveProcesses(), func(p process) bool { return p.runnable && m.isOn(p.pid) })
@@ -92,16 +131,21 @@ type process struct {
 	runnable    bool
 }
 
+func allPids() (pids []int) {
+	entries, _ := os.ReadDir("/proc") // on an error, those read so far
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // liveProcesses lists the sandbox's processes, but for the dead.
 func liveProcesses() []process {
-	entries, _ := os.ReadDir("/proc") // on an error, those read so far
 	var live []process
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		stat, err := os.ReadFile("/proc/" + entry.Name() + "/stat")
+	for _, pid := range allPids() {
+		stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 		if err != nil {
 			continue
 		}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"sync"
@@ -23,19 +24,21 @@ func startReaper() *reaper {
 	signal.Notify(deaths, unix.SIGCHLD)
 	go func() {
 		for range deaths {
-			for r.reapOne() {
-			}
+			r.reap()
 		}
 	}()
 	return r
 }
 
-// start forks a child and arranges for exited to be called with its status.
+// start starts a child and arranges for exited to be called with its status.
 func (r *reaper) start(child *childPlan, exited func(wire.Exit)) (pid int, err error) {
 	r.mu.Lock() // a quick child must not be taken for an orphan
 	defer r.mu.Unlock()
-	if pid, err = child.fork(); err == nil {
-		r.started[pid] = exited
+	if pid, err = child.start(); err == nil {
+		r.started[pid] = func(exit wire.Exit) {
+			child.release()
+			exited(exit)
+		}
 	}
 	return pid, err
 }
@@ -51,18 +54,25 @@ func (r *reaper) kill(pid int) {
 	}
 }
 
-func (r *reaper) reapOne() bool {
+// reap collects all that have died, and reports whether no child is left.
+func (r *reaper) reap() (childless bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var status unix.WaitStatus
-	pid, _ := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
-	if pid <= 0 {
-		return false
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		if pid <= 0 {
+			return errors.Is(err, unix.ECHILD)
+		}
+		r.bury(pid, status)
 	}
+}
+
+func (r *reaper) bury(pid int, status unix.WaitStatus) {
 	if status.Stopped() {
 		// It made us its tracer with PTRACE_TRACEME, and would wait for ever.
 		_ = unix.Kill(pid, unix.SIGKILL)
-		return true
+		return
 	}
 	if exited, ok := r.started[pid]; ok {
 		delete(r.started, pid)
@@ -72,5 +82,4 @@ func (r *reaper) reapOne() bool {
 		}
 		exited(exit)
 	}
-	return true
 }

@@ -56,30 +56,19 @@ func (sh *shell) args(script string) []string {
 
 // plan lists how a child of the guest becomes a shell that writes to output.
 func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark mark) *childPlan {
-	p := &childPlan{steps: make([]step, 0, lastSignal+24)}
+	p := &childPlan{steps: make([]step, 0, lastSignal+16)}
 	cwd := unix.AT_FDCWD
 
 	// These replace the channel. All other descriptors close on exec.
 	p.must("attach stdout", unix.SYS_DUP3, uintptr(output), 1)
 	p.must("attach stderr", unix.SYS_DUP3, uintptr(output), 2)
 	p.must("detach stdin", unix.SYS_CLOSE, 0)
+	p.must("open /dev/null", unix.SYS_OPENAT, uintptr(cwd), p.text("/dev/null"), unix.O_RDONLY)
 
 	p.must("start a process group", unix.SYS_SETPGID, 0, 0)
 	p.must("mark the command", unix.SYS_PRLIMIT64, 0, uintptr(markResource), address(p, mark.rlimit()))
 	procs := uint64(request.MaxProcs)
 	p.must("limit processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(p, &unix.Rlimit{Cur: procs, Max: procs}))
-
-	// Out of memory, the kernel must choose any process before the guest. Only
-	// a dumpable process may write this file, which opens as descriptor 0.
-	score := "1000"
-	if request.Rescue {
-		score = "800"
-	}
-	p.try(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
-	p.try(unix.SYS_OPENAT, uintptr(cwd), p.text("/proc/self/oom_score_adj"), unix.O_WRONLY)
-	p.try(unix.SYS_WRITE, 0, p.text(score), uintptr(len(score)))
-	p.try(unix.SYS_CLOSE, 0)
-	p.must("open /dev/null", unix.SYS_OPENAT, uintptr(cwd), p.text("/dev/null"), unix.O_RDONLY)
 
 	// The guest's priority is its own.
 	p.try(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, 0)
@@ -93,8 +82,8 @@ func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark 
 
 	// Ignored signals would stay ignored across exec.
 	action := address(p, &defaultAction)
-	for sig := uintptr(1); sig <= lastSignal; sig++ {
-		p.try(unix.SYS_RT_SIGACTION, sig, action, 0, sigsetBytes)
+	for _, sig := range catchable {
+		p.try(unix.SYS_RT_SIGACTION, uintptr(sig), action, 0, sigsetBytes)
 	}
 	p.must("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, address(p, new(uint64)), 0, sigsetBytes)
 

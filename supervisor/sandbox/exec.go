@@ -31,12 +31,12 @@ func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Re
 	if s.host.runtime.Kernel() == spec.HostKernel {
 		request.CPUs = s.host.cpus.pick(s.Limits.Cores())
 		defer s.host.cpus.release(request.CPUs)
-		if tasks := s.cgroup.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
+		if tasks := s.meter.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
 			request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
 		}
 		// Among many small jobs that fill the memory, a new command would be the
 		// largest process, and so the one to be killed.
-		request.Rescue = killsBefore > 0 && s.cgroup.MemoryUsed() > int64(s.Limits.MemMB)<<20/10*9
+		request.Rescue = killsBefore > 0 && s.meter.MemoryUsed() > s.Limits.MemMB<<20/10*9
 	} else {
 		for cpu := range s.Limits.Cores() { // that kernel has its own, and may have spare ones
 			request.CPUs = append(request.CPUs, cpu)
@@ -47,4 +47,4 @@ func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Re
 }
 
 // MemoryKills counts the processes that have been killed for want of memory.
-func (s *Sandbox) MemoryKills() int { return s.cgroup.MemoryKills() }
+func (s *Sandbox) MemoryKills() int { return s.meter.MemoryKills() }

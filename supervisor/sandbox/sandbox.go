@@ -28,6 +28,7 @@ type Sandbox struct {
 	host   *Host
 	hostID uint32
 	cgroup cgroup.Group
+	meter  cgroup.Meter
 	stdio  stdio
 }
 
@@ -70,6 +71,7 @@ func (s *Sandbox) start(image *Image) error {
 	if err := s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci}); err != nil {
 		return err
 	}
+	s.meter = s.cgroup.Meter()
 	// A virtual machine's limit is its size, and its cgroups are inside it.
 	if description.Kernel != spec.VM {
 		limits := oci.Linux.Resources
@@ -142,6 +144,7 @@ func (s *Sandbox) Destroy() error {
 		s.Guest.Close()
 	}
 	s.stdio.close()
+	s.meter.Close()
 	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Remove(ctx, s.Name, s.dir()) }))
 	if err := s.cgroup.Remove(); err != nil {
 		return err
