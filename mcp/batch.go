@@ -99,13 +99,14 @@ func invalidRequest(id json.RawMessage, why string) []byte {
 	return reply
 }
 
-// A bufferedReply keeps mcp-go's answer to one message of a batch.
+// A bufferedReply keeps mcp-go's answer to one message.
 type bufferedReply struct {
 	bytes.Buffer
 	header http.Header
+	status int
 }
 
-func (b *bufferedReply) Header() http.Header { return b.header }
-func (*bufferedReply) WriteHeader(int)       {}
-func (*bufferedReply) Flush()                {}
-func (*bufferedReply) CanStream() bool       { return false }
+func (b *bufferedReply) Header() http.Header    { return b.header }
+func (b *bufferedReply) WriteHeader(status int) { b.status = status }
+func (*bufferedReply) Flush()                   {}
+func (*bufferedReply) CanStream() bool          { return false }

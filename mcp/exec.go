@@ -34,6 +34,8 @@ type execResult struct {
 	Notes       []string `json:"notes,omitempty" doc:"What went wrong, in words."`
 }
 
+func (r *execResult) bulk() *string { return &r.Output }
+
 func (r execResult) text() string {
 	if len(r.Notes) == 0 {
 		return r.Output

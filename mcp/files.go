@@ -60,6 +60,9 @@ func decodeContent(content, encoding string) ([]byte, error) {
 	if encoding != encodingBase64 {
 		return []byte(content), nil
 	}
+	if data, err := base64.StdEncoding.DecodeString(content); err == nil {
+		return data, nil // the usual form needs no cleaning
+	}
 	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(plainBase64.Replace(content), "="))
 	if err != nil {
 		return nil, fmt.Errorf("content is not valid base64 (%w); for plain text, omit encoding", err)
@@ -83,6 +86,8 @@ type readResult struct {
 	NextOffset int64  `json:"next_offset" doc:"Where the next page starts."`
 	EOF        bool   `json:"eof"`
 }
+
+func (r *readResult) bulk() *string { return &r.Content }
 
 func (r readResult) text() string { return r.Content }
 

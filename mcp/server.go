@@ -14,6 +14,7 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"loombox/mcp/internal/gate"
+	"loombox/mcp/internal/lift"
 	"loombox/supervisor"
 )
 
@@ -34,6 +35,7 @@ type Config struct {
 type Server struct {
 	cfg       Config
 	sessions  *supervisor.Supervisor
+	protocol  *mcpserver.MCPServer
 	transport *mcpserver.StreamableHTTPServer
 	http      *gate.Server
 }
@@ -42,10 +44,10 @@ type Server struct {
 func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 	s := &Server{cfg: cfg, sessions: sessions}
 
-	protocol := mcpserver.NewMCPServer("loombox", cfg.Version,
+	s.protocol = mcpserver.NewMCPServer("loombox", cfg.Version,
 		mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithRecovery())
-	protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool())
-	s.transport = mcpserver.NewStreamableHTTPServer(protocol,
+	s.protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool())
+	s.transport = mcpserver.NewStreamableHTTPServer(s.protocol,
 		mcpserver.WithStateLess(true), mcpserver.WithStreamableHTTPLogger(cfg.Log))
 
 	authenticate := gate.Bearer(cfg.Token)
@@ -96,12 +98,20 @@ func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
 // notifications/cancelled by ids that callers choose and may share.
 type requestKey struct{}
 
+func toolContext(r *http.Request) context.Context {
+	return context.WithValue(r.Context(), requestKey{}, r.Context())
+}
+
 func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
 	// Even when stateless, mcp-go files calls under this header, and would
 	// refuse two callers that share a stale value and a request id.
 	r.Header.Del(mcpserver.HeaderKeySessionID)
 	if isBatch(body) {
 		s.serveBatch(w, r, body)
+		return
+	}
+	if call, ok := lift.Parse(body); ok {
+		s.serveCall(w, r, call)
 		return
 	}
 	s.handle(replyWriter{gate.Writer{ResponseWriter: w}}, r, body)
@@ -115,7 +125,7 @@ func (s *Server) handle(w mcpserver.HTTPResponseWriter, r *http.Request, message
 		URL:     r.URL,
 		Header:  r.Header,
 		Body:    message,
-		Context: context.WithValue(r.Context(), requestKey{}, r.Context()),
+		Context: toolContext(r),
 	})
 }
 

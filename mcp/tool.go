@@ -47,7 +47,7 @@ type tool[A any, R result] struct {
 
 func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 	decoder := args.NewDecoder[A]()
-	answer := func(ctx context.Context, c *call, arguments any) *mcpgo.CallToolResult {
+	answer := func(ctx context.Context, c *call, arguments any, short *shortcut) *mcpgo.CallToolResult {
 		a, err := decoder.Decode(arguments)
 		if err != nil {
 			c.outcome = outcomeInvalid
@@ -59,6 +59,9 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 				c.outcome = outcomeCancelled
 			}
 			return mcpgo.NewToolResultError(err.Error())
+		}
+		if large, ok := any(&r).(bulky); ok && short != nil {
+			short.setAside(large.bulk())
 		}
 		reply := mcpgo.NewToolResultStructured(r, r.text())
 		reply.IsError = c.outcome != outcomeOK
@@ -82,12 +85,25 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 			start := time.Now()
 			ctx := derived.Value(requestKey{}).(context.Context)
 			c := call{who: supervisor.Principal{Name: gate.Caller(ctx)}, outcome: outcomeOK}
-			reply := answer(ctx, &c, request.Params.Arguments)
-			log.LogAttrs(ctx, slog.LevelInfo, "call",
-				slog.String("tool", t.name),
-				slog.String("session", c.session),
-				slog.String("outcome", string(c.outcome)),
-				slog.Float64("duration_ms", float64(time.Since(start).Microseconds())/1000))
+			arguments := request.Params.Arguments
+			short, _ := ctx.Value(shortcutKey{}).(*shortcut)
+			if short != nil {
+				arguments = short.arguments
+			}
+			reply := answer(ctx, &c, arguments, short)
+			took := time.Since(start)
+			record := func() {
+				log.LogAttrs(ctx, slog.LevelInfo, "call",
+					slog.String("tool", t.name),
+					slog.String("session", c.session),
+					slog.String("outcome", string(c.outcome)),
+					slog.Float64("duration_ms", float64(took.Microseconds())/1000))
+			}
+			if short != nil {
+				short.log = record
+			} else {
+				record()
+			}
 			return reply, nil
 		},
 	}

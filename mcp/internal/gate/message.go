@@ -112,6 +112,24 @@ func refuseBody(w http.ResponseWriter, r *http.Request, err error) {
 	_, _ = io.Copy(io.Discard, r.Body)
 }
 
+// closingQuote finds the end of the string that opens at i, or else of data.
+func closingQuote(data []byte, i int) int {
+	for {
+		n := bytes.IndexByte(data[i+1:], '"')
+		if n < 0 {
+			return len(data)
+		}
+		i += 1 + n
+		backslashes := 0
+		for data[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
+}
+
 // checkJSON bounds the work of parsing data. Syntax is left to the parser.
 func checkJSON(data []byte) error {
 	if !utf8.Valid(data) { // the parser would silently replace the bytes
@@ -121,11 +139,7 @@ func checkJSON(data []byte) error {
 	for i := 0; i < len(data); i++ {
 		switch data[i] {
 		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
+			i = closingQuote(data, i)
 		case '{', '[':
 			values++
 			if depth++; depth > maxJSONDepth {
