@@ -17,20 +17,22 @@ const (
 	inodeBytes = 1280
 )
 
-// tmpfsSize caps one tmpfs.
-type tmpfsSize struct{ mb, inodes int }
+// TmpfsSize caps one tmpfs.
+type TmpfsSize struct{ MB, Inodes int }
 
 func contentsMB(memMB int) int { return memMB - memMB/8 - memMB/32 - max(memMB*3/32, 24) }
 
 func maxWorkMB(memMB int) int { return contentsMB(memMB) - memMB/8 }
 
-func (l Limits) tmpfsSizes() (work, tmp, shm tmpfsSize) {
+// TmpfsSizes returns the caps of the writable mounts, by path.
+func (l Limits) TmpfsSizes() map[string]TmpfsSize {
 	spare := contentsMB(l.MemMB) - l.TmpfsMB
 	inodes := l.MemMB * mb / 8 / inodeBytes
-	work = tmpfsSize{mb: l.TmpfsMB, inodes: inodes * 11 / 16}
-	tmp = tmpfsSize{mb: spare * 2 / 3, inodes: inodes * 4 / 16}
-	shm = tmpfsSize{mb: spare / 3, inodes: inodes / 16}
-	return work, tmp, shm
+	return map[string]TmpfsSize{
+		WorkDir:    {MB: l.TmpfsMB, Inodes: inodes * 11 / 16},
+		"/tmp":     {MB: spare * 2 / 3, Inodes: inodes * 4 / 16},
+		"/dev/shm": {MB: spare / 3, Inodes: inodes / 16},
+	}
 }
 
 // IPCSysctls caps the System V objects of a sandbox's IPC namespace. They are

@@ -36,7 +36,6 @@ var readonlyPaths = []string{
 }
 
 func (s Sandbox) mounts() []specs.Mount {
-	work, tmp, shm := s.Limits.tmpfsSizes()
 	mounts := []specs.Mount{
 		kernelFS("/proc", "proc", "nodev"),
 		// /dev belongs to the sandbox's root, so the workload cannot add to it.
@@ -45,9 +44,9 @@ func (s Sandbox) mounts() []specs.Mount {
 		kernelFS("/sys", "sysfs", "nodev", "ro"),
 		// Language runtimes size their heaps and thread pools from this.
 		kernelFS("/sys/fs/cgroup", "cgroup", "nodev", "ro"),
-		tmpfs(WorkDir, work, "mode=755", fmt.Sprint("uid=", s.User.UID), fmt.Sprint("gid=", s.User.GID)),
-		tmpfs("/tmp", tmp, "mode=1777"),
-		tmpfs("/dev/shm", shm, "mode=1777"),
+		s.tmpfs(WorkDir, "mode=755", fmt.Sprint("uid=", s.User.UID), fmt.Sprint("gid=", s.User.GID)),
+		s.tmpfs("/tmp", "mode=1777"),
+		s.tmpfs("/dev/shm", "mode=1777"),
 	}
 	for _, view := range viewPaths {
 		mounts = append(mounts, specs.Mount{
@@ -64,7 +63,8 @@ func kernelFS(dest, fstype string, options ...string) specs.Mount {
 	return specs.Mount{Destination: dest, Type: fstype, Source: fstype, Options: append(options, "nosuid", "noexec")}
 }
 
-func tmpfs(dest string, size tmpfsSize, options ...string) specs.Mount {
-	options = append(options, "nosuid", "nodev", fmt.Sprintf("size=%dm", size.mb), fmt.Sprint("nr_inodes=", size.inodes))
+func (s Sandbox) tmpfs(dest string, options ...string) specs.Mount {
+	size := s.Limits.TmpfsSizes()[dest]
+	options = append(options, "nosuid", "nodev", fmt.Sprintf("size=%dm", size.MB), fmt.Sprint("nr_inodes=", size.Inodes))
 	return specs.Mount{Destination: dest, Type: "tmpfs", Source: "tmpfs", Options: options}
 }

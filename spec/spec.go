@@ -93,14 +93,15 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 			ReadonlyPaths:     readonlyPaths,
 			RootfsPropagation: "rprivate",
 			CgroupsPath:       s.Cgroup,
-			Resources:         s.resources(),
+			Resources:         s.Resources(),
 		},
 	}
 	s.fitKernel(oci)
 	return oci, nil
 }
 
-func (s Sandbox) resources() *specs.LinuxResources {
+// Resources returns the cgroup's limits on the host's kernel.
+func (s Sandbox) Resources() *specs.LinuxResources {
 	const period = 100_000 // µs
 	memory := &specs.LinuxMemory{Limit: new(int64(s.Limits.MemMB) * mb)}
 	if s.LimitSwap {

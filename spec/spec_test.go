@@ -38,13 +38,12 @@ func TestFilesNeverFillMemory(t *testing.T) {
 			DefaultTmpfsMB: rapid.IntRange(1, 1<<20).Draw(t, "default"),
 		}
 		limits, _ := policy.Grant(Limits{MemMB: rapid.IntRange(0, 1<<21).Draw(t, "mem"), TmpfsMB: rapid.IntRange(0, 1<<21).Draw(t, "tmpfs")})
-		work, tmp, shm := limits.tmpfsSizes()
 		total := 0
-		for _, size := range []tmpfsSize{work, tmp, shm} {
-			if size.mb < 1 || size.inodes < 1 { // to the kernel, zero is no limit
+		for _, size := range limits.TmpfsSizes() {
+			if size.MB < 1 || size.Inodes < 1 { // to the kernel, zero is no limit
 				t.Fatalf("%+v gives a tmpfs of %+v", limits, size)
 			}
-			total += size.mb*mb + size.inodes*inodeBytes
+			total += size.MB*mb + size.Inodes*inodeBytes
 		}
 		if free := limits.MemMB*mb - total; free < 24*mb || limits.MemMB > policy.Max.MemMB {
 			t.Fatalf("%+v leaves %d bytes for processes", limits, free)

@@ -21,6 +21,8 @@ const (
 
 // use runs one call on a session, which is not idle meanwhile.
 func (s *Supervisor) use(owner Principal, id string, call func(*sandbox.Sandbox) error) error {
+	s.traffic.begin()
+	defer s.traffic.end()
 	session, err := s.enter(owner, id)
 	if err != nil {
 		return err

@@ -50,11 +50,13 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 	if err := s.awaitReady(ctx); err != nil {
 		return Info{}, err
 	}
+	s.traffic.begin()
+	defer s.traffic.end()
 	if err := s.takeSlot(); err != nil {
 		return Info{}, err
 	}
 	limits, warnings := s.config.Policy.Grant(request.Limits)
-	box, err := s.host.Start(s.image, limits)
+	box, pooled, err := s.obtain(limits)
 	if err != nil {
 		s.freeSlot()
 		s.config.Log.Error("a sandbox failed to start", "error", err)
@@ -66,7 +68,7 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 		ID: newID(), Runtime: s.config.Runtime.Name, Limits: limits, Warnings: warnings,
 		Created: now, LastUsed: now, Expires: now.Add(s.config.MaxTTL),
 	}
-	s.config.Log.Info("session opened", "session", info.ID, "principal", owner.Name, "sandbox", box.Name)
+	s.config.Log.Info("session opened", "session", info.ID, "principal", owner.Name, "sandbox", box.Name, "pooled", pooled)
 	session := &session{owner: owner, box: box, gone: make(chan struct{}), info: info}
 
 	s.mu.Lock()
@@ -79,6 +81,15 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 		s.end(session, errors.New("its caller left before it was open"))
 	}
 	return info, session.reason
+}
+
+// obtain never waits for the pool, so a burst beyond it starts in parallel.
+func (s *Supervisor) obtain(limits spec.Limits) (box *sandbox.Sandbox, pooled bool, err error) {
+	if box = s.pool.claim(limits); box != nil {
+		return box, true, nil
+	}
+	box, err = s.host.Start(s.image, limits)
+	return box, false, err
 }
 
 func (s *Supervisor) awaitReady(ctx context.Context) error {
@@ -116,6 +127,8 @@ func (s *Supervisor) List(owner Principal) []Info {
 
 // Close ends a session, and returns once nothing is left of it.
 func (s *Supervisor) Close(owner Principal, id string) (found bool, err error) {
+	s.traffic.begin()
+	defer s.traffic.end()
 	s.mu.Lock()
 	session := s.find(owner, id)
 	if session != nil {

@@ -30,6 +30,8 @@ type Config struct {
 	Guest       string
 	Policy      spec.Policy
 	MaxSessions int
+	// PoolSize is how many sandboxes are kept started, beyond MaxSessions.
+	PoolSize int
 	// A session ends once unused for IdleTTL, and MaxTTL after it was opened.
 	IdleTTL, MaxTTL time.Duration
 	// GCInterval is how often the collector looks for such sessions.
@@ -44,11 +46,13 @@ type Principal struct{ Name, Tenant string }
 type Supervisor struct {
 	config Config
 	host   *sandbox.Host
-	// image is set before ready is closed.
+	// image and pool are set before ready is closed.
 	image    *sandbox.Image
+	pool     *pool
+	traffic  traffic
 	ready    chan struct{}
 	stopping chan struct{}
-	// tasks are the collector, and one for each slot.
+	// tasks are the collector, and one for each slot and each place in the pool.
 	tasks    sync.WaitGroup
 	shutdown func() error
 
@@ -96,6 +100,9 @@ func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error)
 	s.image, err = s.host.Prepare(image)
 	if err == nil {
 		err = s.trial(ctx)
+	}
+	if err == nil {
+		s.startPool()
 	}
 	s.freeSlot()
 	if err == nil {

@@ -39,6 +39,7 @@ func (c *doctorCmd) Run(ctx context.Context) error {
 		return err
 	}
 	cfg.Log = newLogger(slog.LevelWarn)
+	cfg.PoolSize = 0
 
 	var r report
 	for _, check := range supervisor.CheckHost(cfg.Runtime) {

@@ -21,6 +21,7 @@ const (
 	maxCPUs        = 1 << 16
 	maxMegabytes   = 1 << 30
 	maxCount       = 1 << 22 // the kernel's PID_MAX_LIMIT
+	maxPoolSize    = 1024
 	maxOutputBytes = 256 << 20
 )
 
@@ -40,6 +41,7 @@ type sandboxFlags struct {
 	MaxMemMB       string `env:"SANDBOX_MAX_MEM_MB" default:"2048" help:"Memory per session in MiB: default and ceiling."`
 	MaxPids        string `env:"SANDBOX_MAX_PIDS" default:"512" help:"Processes and threads per session: default and ceiling."`
 	MaxSessions    string `env:"SANDBOX_MAX_SESSIONS" default:"32" help:"Sessions open at once."`
+	PoolSize       string `env:"SANDBOX_POOL_SIZE" default:"2" help:"Sandboxes kept started for new sessions; 0 turns the pool off."`
 	SessionIdleTTL string `env:"SANDBOX_SESSION_IDLE_TTL" default:"15m" help:"A session ends after this long without a call."`
 	SessionMaxTTL  string `env:"SANDBOX_SESSION_MAX_TTL" default:"1h" help:"A session ends at this age."`
 	GCInterval     string `env:"SANDBOX_GC_INTERVAL" default:"1m" help:"How often expired sessions are collected."`
@@ -71,6 +73,7 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 			DefaultTmpfsMB: min(c.integer("DEFAULT_TMPFS_MB", f.DefaultTmpfsMB, 1, maxMegabytes), ceiling.TmpfsMB),
 		},
 		MaxSessions: c.integer("MAX_SESSIONS", f.MaxSessions, 1, maxCount),
+		PoolSize:    c.integer("POOL_SIZE", f.PoolSize, 0, maxPoolSize),
 		IdleTTL:     c.duration("SESSION_IDLE_TTL", f.SessionIdleTTL),
 		MaxTTL:      c.duration("SESSION_MAX_TTL", f.SessionMaxTTL),
 		GCInterval:  c.duration("GC_INTERVAL", f.GCInterval),

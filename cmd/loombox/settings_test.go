@@ -46,7 +46,7 @@ func TestDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := supervisor.Config{
-		StateDir: "/var/lib/loombox", Runtime: runtime.Choice{Name: "runc"}, MaxSessions: 32, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
+		StateDir: "/var/lib/loombox", Runtime: runtime.Choice{Name: "runc"}, MaxSessions: 32, PoolSize: 2, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
 		Policy: spec.Policy{User: spec.User{UID: 1000, GID: 1000}, Max: spec.Limits{CPU: 2, MemMB: 2048, TmpfsMB: 2048, Pids: 512}, DefaultTmpfsMB: 512},
 	}
 	if diff := cmp.Diff(want, got.sandbox); diff != "" || got.front.MaxOutputBytes != 1<<20 || got.front.AllowAnon || len(got.notices) > 0 {
@@ -78,7 +78,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"AUTH_TOKEN=", "AUTH_TOKEN=s3cret\nline", "AUTH_TOKEN_FILE=/dev/null", "ALLOW_ANON=maybe", "LISTEN_ADDR=9000", "LISTEN_ADDR=:70000",
 		"ALLOWED_ORIGINS=*", "ALLOWED_ORIGINS=a.example", "ALLOWED_ORIGINS=https://a.example/path", "MAX_OUTPUT_BYTES=0",
 		"RUNTIME=docker", "CONTAINER_USER=0:0", "MAX_CPUS=NaN", "MAX_CPUS=0", "MAX_MEM_MB=2G", "MAX_MEM_MB=63", "MAX_PIDS=15",
-		"MAX_TMPFS_MB=-1", "DEFAULT_TMPFS_MB=1.5", "MAX_SESSIONS=0", "SESSION_IDLE_TTL=15", "SESSION_MAX_TTL=-1h", "GC_INTERVAL=0s",
+		"MAX_TMPFS_MB=-1", "DEFAULT_TMPFS_MB=1.5", "MAX_SESSIONS=0", "POOL_SIZE=-1", "POOL_SIZE=1025", "SESSION_IDLE_TTL=15", "SESSION_MAX_TTL=-1h", "GC_INTERVAL=0s",
 		"TLS_CERT=c", "TLS_KEY=k", "TOKENS_FILE=t", "TENANT_ISOLATION=on", "MAX_SESSIONS_PER_PRINCIPAL=2", "ALLOW_EGRESS=maybe",
 	} {
 		name, _, _ := strings.Cut(setting, "=")

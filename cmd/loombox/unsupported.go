@@ -34,7 +34,6 @@ var unsupportedSettings = map[string]unsupported{
 	"ALLOW_ENV_INJECTION": {boolean: true, instead: "headers set no variables in a session"},
 	"MAX_ENV_VARS":        {instead: "headers set no variables in a session"},
 	"MAX_ENV_VALUE_BYTES": {instead: "headers set no variables in a session"},
-	"POOL_SIZE":           {instead: "each session is started when it is opened"},
 	"PODMAN_BIN":          {instead: "loombox does not use podman"},
 	"LIVE_RESTORE":        {boolean: true, instead: "sessions end when the server stops"},
 	"NODE_NAME":           {instead: "this server runs on one host"},

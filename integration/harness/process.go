@@ -18,7 +18,7 @@ import (
 const Token = "integration-token-5c1d0e7a9b3f4268"
 
 // Config says how to run loombox. The zero value serves the small image on a
-// free loopback port.
+// free loopback port, with no warm pool, so that every sandbox is a session's.
 type Config struct {
 	// State is the state folder. By default one is borrowed from the pool.
 	State string
@@ -38,7 +38,7 @@ func (c Config) environ(image string) []string {
 	})
 	env = append(env,
 		"SANDBOX_LISTEN_ADDR=127.0.0.1:0", "SANDBOX_AUTH_TOKEN="+Token,
-		"SANDBOX_STATE_DIR="+c.State, "SANDBOX_IMAGE="+image)
+		"SANDBOX_STATE_DIR="+c.State, "SANDBOX_IMAGE="+image, "SANDBOX_POOL_SIZE=0")
 	for _, change := range c.Env {
 		name, _, set := strings.Cut(change, "=")
 		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })

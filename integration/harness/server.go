@@ -96,7 +96,7 @@ func Shared(t testing.TB) *Server {
 		shared.state, shared.err = claimState()
 		Check(t, shared.err)
 		state := shared.state.path
-		shared.server = &Server{process: spawn(t, Config{State: state}), State: state}
+		shared.server = &Server{process: spawn(t, Config{State: state, Env: []string{"SANDBOX_POOL_SIZE"}}), State: state}
 		shared.err = shared.server.awaitReady(Patience)
 	}
 	s := shared.server

@@ -20,9 +20,16 @@ func (g Group) Path() string { return path.Join(g.tree.path, g.name) }
 
 func (g Group) dir(controller string) string { return path.Join(g.tree.dirs[controller], g.name) }
 
-// Verify reads the limits back, since runtimes skip some that they cannot set.
-func (g Group) Verify(r *specs.LinuxResources) error {
-	type limit struct{ file, want string }
+// limit is a control file and what it should hold.
+type limit struct{ file, want string }
+
+func (l limit) controller() string {
+	name, _, _ := strings.Cut(l.file, ".")
+	return name
+}
+
+// limits has swap last: under v1 it may never be below memory.
+func (g Group) limits(r *specs.LinuxResources) []limit {
 	limits := []limit{{"pids.max", fmt.Sprint(*r.Pids.Limit)}}
 	memory := fmt.Sprint(*r.Memory.Limit)
 	swap := limit{"memory.swap.max", "0"}
@@ -34,12 +41,19 @@ func (g Group) Verify(r *specs.LinuxResources) error {
 	}
 	if g.tree.swap {
 		limits = append(limits, swap)
-	} else if err := checkNoSwap(); err != nil {
-		return err
 	}
+	return limits
+}
 
-	for _, l := range limits {
-		controller, _, _ := strings.Cut(l.file, ".")
+// Verify reads the limits back, since runtimes skip some that they cannot set.
+func (g Group) Verify(r *specs.LinuxResources) error {
+	if !g.tree.swap {
+		if err := checkNoSwap(); err != nil {
+			return err
+		}
+	}
+	for _, l := range g.limits(r) {
+		controller := l.controller()
 		got, err := cgroups.ReadFile(g.dir(controller), l.file)
 		if err != nil {
 			return fmt.Errorf("the %s limit cannot be enforced: %w", controller, err)

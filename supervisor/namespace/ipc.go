@@ -15,10 +15,15 @@ func EnterIPC(sysctls map[string]string) (string, error) {
 	if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
 		return "", fmt.Errorf("make an IPC namespace: %w", err)
 	}
+	return fmt.Sprintf("/proc/%d/task/%d/ns/ipc", unix.Getpid(), unix.Gettid()), limitIPC(sysctls)
+}
+
+// limitIPC sets sysctls in the calling thread's IPC namespace.
+func limitIPC(sysctls map[string]string) error {
 	for name, value := range sysctls {
 		if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0); err != nil {
-			return "", fmt.Errorf("limit the IPC namespace: %w", err)
+			return fmt.Errorf("limit the IPC namespace: %w", err)
 		}
 	}
-	return fmt.Sprintf("/proc/%d/task/%d/ns/ipc", unix.Getpid(), unix.Gettid()), nil
+	return nil
 }

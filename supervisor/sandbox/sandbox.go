@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"loombox/rootfs/overlay"
 	"loombox/spec"
 	"loombox/supervisor/cgroup"
@@ -30,14 +32,20 @@ type Sandbox struct {
 	cgroup cgroup.Group
 	meter  cgroup.Meter
 	stdio  stdio
+	// spare is nil but between StartSpare and Claim.
+	spare *spare
 }
 
 // Start returns a sandbox whose limits hold and whose guest answers. If it
 // fails, nothing is left.
 func (h *Host) Start(image *Image, limits spec.Limits) (*Sandbox, error) {
+	return h.start(image, limits, nil)
+}
+
+func (h *Host) start(image *Image, limits spec.Limits, spare *spare) (*Sandbox, error) {
 	var name [8]byte
 	rand.Read(name[:])
-	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: limits, host: h}
+	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: limits, host: h, spare: spare}
 	s.cgroup = h.cgroups.Group(s.Name)
 	if err := s.start(image); err != nil {
 		if words := s.LastWords(); words != "" {
@@ -50,11 +58,8 @@ func (h *Host) Start(image *Image, limits spec.Limits) (*Sandbox, error) {
 
 func (s *Sandbox) dir() string { return s.host.path(sandboxesDir, s.Name) }
 
-func (s *Sandbox) start(image *Image) error {
-	if err := s.register(); err != nil {
-		return err
-	}
-	description := spec.Sandbox{
+func (s *Sandbox) describe() spec.Sandbox {
+	return spec.Sandbox{
 		Kernel:    s.host.runtime.Kernel(),
 		User:      s.host.config.User,
 		Limits:    s.Limits,
@@ -64,6 +69,13 @@ func (s *Sandbox) start(image *Image) error {
 		Views:     overlay.ViewsDir,
 		Cgroup:    s.cgroup.Path(),
 	}
+}
+
+func (s *Sandbox) start(image *Image) error {
+	if err := s.register(); err != nil {
+		return err
+	}
+	description := s.describe()
 	oci, err := description.OCI()
 	if err != nil {
 		return err
@@ -74,12 +86,16 @@ func (s *Sandbox) start(image *Image) error {
 	s.meter = s.cgroup.Meter()
 	// A virtual machine's limit is its size, and its cgroups are inside it.
 	if description.Kernel != spec.VM {
-		limits := oci.Linux.Resources
-		if err := errors.Join(s.cgroup.Verify(limits), s.cgroup.LimitSockets(*limits.Memory.Limit/4)); err != nil {
+		if err := s.enforce(oci.Linux.Resources); err != nil {
 			return err
 		}
 	}
 	return s.Guest.Setup(image.env)
+}
+
+// enforce reads the cgroup's limits back, and adds the one that runtimes do not set.
+func (s *Sandbox) enforce(limits *specs.LinuxResources) error {
+	return errors.Join(s.cgroup.Verify(limits), s.cgroup.LimitSockets(*limits.Memory.Limit/4))
 }
 
 // askRuntime gives the runtime a deadline. libcontainer heeds none, so at the
@@ -133,6 +149,11 @@ func (s *Sandbox) launch(image *Image, bundle runtime.Bundle) error {
 				return err
 			}
 		}
+		if s.spare != nil && s.host.CanResize() {
+			if s.spare.views, err = os.OpenRoot(overlay.ViewsDir); err != nil {
+				return err
+			}
+		}
 		return s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Start(ctx, bundle) })
 	})
 }
@@ -144,6 +165,7 @@ func (s *Sandbox) Destroy() error {
 		s.Guest.Close()
 	}
 	s.stdio.close()
+	s.endSpare()
 	s.meter.Close()
 	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Remove(ctx, s.Name, s.dir()) }))
 	if err := s.cgroup.Remove(); err != nil {

@@ -1,0 +1,143 @@
+package supervisor
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"loombox/spec"
+	"loombox/supervisor/sandbox"
+)
+
+const (
+	// A refill waits for a lull, which outlasts the gap between a client's open
+	// and its first exec. On a busy server it goes ahead after lullPatience.
+	lull         = 5 * time.Millisecond
+	lullPatience = 200 * time.Millisecond
+
+	// The pause after a failure doubles from one to the other.
+	minRefillPause = 100 * time.Millisecond
+	maxRefillPause = time.Minute
+)
+
+// pool keeps sandboxes started ahead of their sessions. Each place in it is a
+// goroutine that offers one, so a spare always has exactly one owner.
+type pool struct {
+	host  *sandbox.Host
+	image *sandbox.Image
+	// limits are the defaults, with which spares start.
+	limits   spec.Limits
+	traffic  *traffic
+	log      *slog.Logger
+	stopping <-chan struct{}
+	offers   chan *sandbox.Sandbox
+	// refilling is held by the one place that is being filled.
+	refilling sync.Mutex
+}
+
+// startPool fills the pool in the background. The caller holds a slot.
+func (s *Supervisor) startPool() {
+	s.pool = &pool{
+		host: s.host, image: s.image, traffic: &s.traffic, log: s.config.Log,
+		stopping: s.stopping, offers: make(chan *sandbox.Sandbox),
+	}
+	s.pool.limits, _ = s.config.Policy.Grant(spec.Limits{})
+	for range s.config.PoolSize {
+		s.tasks.Go(s.pool.keepPlace)
+	}
+}
+
+// claim returns a sandbox with the given limits, or nil if none is to be had
+// without waiting.
+func (p *pool) claim(limits spec.Limits) *sandbox.Sandbox {
+	if limits != p.limits && !p.host.CanResize() {
+		return nil
+	}
+	select {
+	case box := <-p.offers:
+		if err := box.Claim(limits); err != nil {
+			p.log.Warn("a pooled sandbox could not be claimed; starting another", "sandbox", box.Name, "error", err)
+			p.discard(box)
+			return nil
+		}
+		return box
+	default:
+		return nil
+	}
+}
+
+// keepPlace keeps one spare on offer until shutdown.
+func (p *pool) keepPlace() {
+	for pause := time.Duration(0); p.sleep(pause); {
+		box := p.refill()
+		if box == nil {
+			return
+		}
+		select {
+		case p.offers <- box:
+			pause = 0
+		case <-box.Guest.Done():
+			pause = longer(pause)
+			p.log.Warn("a pooled sandbox died", "sandbox", box.Name, "stderr", box.LastWords())
+			p.discard(box)
+		case <-p.stopping:
+			p.discard(box)
+		}
+	}
+}
+
+// refill tries until a spare starts. It returns nil at shutdown.
+func (p *pool) refill() *sandbox.Sandbox {
+	p.refilling.Lock()
+	defer p.refilling.Unlock()
+	for pause := time.Duration(0); p.sleep(pause) && p.awaitLull(); {
+		box, err := p.host.StartSpare(p.image, p.limits)
+		if err == nil {
+			return box
+		}
+		pause = longer(pause)
+		p.log.Error("the pool could not be refilled", "error", err, "retry_in", pause.String())
+	}
+	return nil
+}
+
+func longer(pause time.Duration) time.Duration {
+	return min(max(2*pause, minRefillPause), maxRefillPause)
+}
+
+// awaitLull reports false at shutdown.
+func (p *pool) awaitLull() bool {
+	for deadline := time.Now().Add(lullPatience); time.Now().Before(deadline); {
+		ended := p.traffic.ended.Load()
+		if !p.sleep(lull) {
+			return false
+		}
+		if p.traffic.begun.Load() == ended { // none was in flight, and none has come
+			break
+		}
+	}
+	return true
+}
+
+// sleep reports false at shutdown.
+func (p *pool) sleep(d time.Duration) bool {
+	select {
+	case <-p.stopping:
+	case <-time.After(d):
+	}
+	return !isClosed(p.stopping)
+}
+
+// discard leaves what it cannot remove to the sweep at shutdown.
+func (p *pool) discard(box *sandbox.Sandbox) {
+	if err := box.Destroy(); err != nil {
+		p.log.Error("a sandbox could not be removed", "sandbox", box.Name, "error", err)
+	}
+}
+
+// traffic counts calls, so that refills can keep out of their way.
+type traffic struct{ begun, ended atomic.Uint64 }
+
+func (t *traffic) begin() { t.begun.Add(1) }
+func (t *traffic) end()   { t.ended.Add(1) }
