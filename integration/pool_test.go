@@ -49,7 +49,7 @@ func TestPoolGivesWhatAColdOpenGives(t *testing.T) {
 	script, err := os.ReadFile("testdata/limits.sh")
 	harness.Check(t, err)
 	warm, cold := harness.Start(t, "SANDBOX_POOL_SIZE=1"), harness.Start(t)
-	resizes := !harness.OwnKernel.Applies() && harness.Current() != harness.Shim
+	resizes := !harness.OwnKernel.Applies()
 
 	var seen []string
 	for _, limits := range []args{nil, {"cpu": 0.5, "mem_mb": 128, "tmpfs_mb": 16, "pids": 40}, {"tmpfs_mb": 1024}} {
