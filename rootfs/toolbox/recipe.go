@@ -80,6 +80,9 @@ func (r Recipe) arguments() []string {
 	if len(packages) > 0 {
 		args = append(args, "--include="+strings.Join(packages, ","))
 	}
+	if !r.Bare {
+		args = append(args, "--customize-hook="+warmGo)
+	}
 	return append(args,
 		"--dpkgopt=force-unsafe-io", // a failed build is thrown away whole
 		"--dpkgopt=path-exclude=/usr/share/man/*",
@@ -93,6 +96,6 @@ func (r Recipe) arguments() []string {
 
 // Revision identifies the built-in recipe, so that a release which changes it builds a new toolbox.
 func Revision() string {
-	sum := sha256.Sum256([]byte(strings.Join(Recipe{}.arguments(), "\x00")))
+	sum := sha256.Sum256([]byte(strings.Join(append(Recipe{}.arguments(), warmScript, gocacheSource), "\x00")))
 	return hex.EncodeToString(sum[:6])
 }

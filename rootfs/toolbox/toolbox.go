@@ -52,6 +52,9 @@ func (r Recipe) Build(ctx context.Context, scratch string, progress io.Writer) (
 		return "", err
 	}
 	defer os.Remove(b.loginFile())
+	if err := b.writeWarmFiles(); err != nil {
+		return "", err
+	}
 
 	keys, err := b.trustedKeys(ctx, hostKeyring, r.suite())
 	if err != nil {
@@ -138,6 +141,7 @@ func (b builder) environment() []string {
 		fmt.Sprintf("PATH=%s:/usr/sbin:/usr/bin:/sbin:/bin", os.Getenv("PATH")),
 		"TMPDIR=" + b.scratch,
 		"LC_ALL=C.UTF-8",
+		scratchVariable + "=" + b.scratch,
 		loginVariable + "=" + b.loginFile(),
 	}
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
