@@ -151,6 +151,9 @@ func (c *command) next(wire.Frame) (wire.Frame, error) {
 
 func (c *command) abort() {
 	// Stop the shell before its children die, or it would report them and go on.
+	hadGroup := c.children.signal(c.pid, unix.SIGSTOP)
 	c.mark.kill()
-	c.children.kill(c.pid)
+	if !c.children.signal(c.pid, unix.SIGKILL) && hadGroup {
+		_ = unix.Kill(-c.pid, unix.SIGKILL) // those that shed the mark
+	}
 }

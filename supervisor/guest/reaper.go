@@ -43,15 +43,16 @@ func (r *reaper) start(child *childPlan, exited func(wire.Exit)) (pid int, err e
 	return pid, err
 }
 
-// kill kills a child and its process group, unless the child has been reaped
-// and its pid may be another's.
-func (r *reaper) kill(pid int) {
+// signal signals a child and its process group, unless the child has been
+// reaped and its pid may be another's.
+func (r *reaper) signal(pid int, sig unix.Signal) (sent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, ours := r.started[pid]; ours {
-		_ = unix.Kill(-pid, unix.SIGKILL) // no such group until the child has made it
-		_ = unix.Kill(pid, unix.SIGKILL)
+	if _, sent = r.started[pid]; sent {
+		_ = unix.Kill(-pid, sig) // no such group until the child has made it
+		_ = unix.Kill(pid, sig)
 	}
+	return sent
 }
 
 // reap collects all that have died, and reports whether no child is left.
