@@ -102,7 +102,7 @@ func TestLoomcycleImage(t *testing.T) {
 	harness.Check(t, err)
 	harness.Equal(t, "the stand-in's report",
 		podman("run", "--volume=data:/home/nonroot/.local/share/loomcycle", image, "--flag"),
-		fmt.Sprintf(`user 65532:65532 nonroot in /home/nonroot with --flag
+		fmt.Sprintf(`user 65532:65532 nonroot in / with --flag
 program %x
 mounts 65532:65532 65532:65532
 kept PATH HOME

@@ -63,19 +63,19 @@ func (s *server) startCommand(request wire.ExecRequest, script string) (stream, 
 		pipe.Close()
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
-	go c.pump(pipe, exited, c.mark.exposeSoon(c.pid, request.Rescue))
+	go c.pump(pipe, exited, c.mark.exposeSoon(c.pid, request.OOMScore))
 	return c, nil
 }
 
 // pump moves output from the pipe until the shell has exited, and not until
 // the pipe is closed, which a job in the background may never do.
-func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, exposure *time.Timer) {
+func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, cancelExposure func() bool) {
 	defer pipe.Close()
 	err := c.forward(pipe)
 	// As a rule the pipe closes because the shell has died. Look before SIGCHLD
 	// has made its way through three threads.
 	if c.children.reap() {
-		exposure.Stop()
+		cancelExposure()
 	}
 	c.exit = <-exited
 	for i := 0; i < maxLingers && !errors.Is(err, io.EOF) && c.mark.busy(); i++ {

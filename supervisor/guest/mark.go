@@ -83,11 +83,11 @@ const exposeDelay = 3 * time.Millisecond
 
 // exposeSoon has the kernel, when out of memory, kill the marked processes before
 // the guest. A child cannot ask for that itself while it shares the guest's memory.
-func (m mark) exposeSoon(shell int, rescue bool) *time.Timer {
-	score := []byte("1000")
-	if rescue {
-		score = []byte("800")
+func (m mark) exposeSoon(shell, oomScore int) (cancel func() bool) {
+	if oomScore == 0 {
+		return func() bool { return false }
 	}
+	score := []byte(strconv.Itoa(oomScore))
 	return time.AfterFunc(exposeDelay, func() {
 		// Children inherit the score, so this ends unless a process refuses it,
 		// as the shell does until it has started.
@@ -113,7 +113,7 @@ func (m mark) exposeSoon(shell int, rescue bool) *time.Timer {
 			time.Sleep(pause)
 			pause *= 2
 		}
-	})
+	}).Stop
 }
 
 // busy reports whether a marked process is running, or would if it had a processor.

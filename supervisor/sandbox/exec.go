@@ -15,6 +15,12 @@ const (
 	maxRescueProcs = 32
 )
 
+// Commands are killed for memory before the guest, whose score is 0.
+const (
+	oomScore       = 1000
+	rescueOOMScore = 800
+)
+
 // Result is how a command ended.
 type Result struct {
 	wire.Exit
@@ -27,6 +33,9 @@ type Result struct {
 // Exec runs a script until it exits or ctx ends.
 func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Result, error) {
 	request := wire.ExecRequest{MaxProcs: s.Limits.Pids}
+	if s.host.runtime.Kernel() != spec.GVisor { // which has no OOM killer
+		request.OOMScore = oomScore
+	}
 	killsBefore := s.MemoryKills()
 	if s.host.runtime.Kernel() == spec.HostKernel {
 		request.CPUs = s.host.cpus.pick(s.Limits.Cores())
@@ -36,7 +45,9 @@ func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Re
 		}
 		// Among many small jobs that fill the memory, a new command would be the
 		// largest process, and so the one to be killed.
-		request.Rescue = killsBefore > 0 && s.meter.MemoryUsed() > s.Limits.MemMB<<20/10*9
+		if killsBefore > 0 && s.meter.MemoryUsed() > s.Limits.MemMB<<20/10*9 {
+			request.OOMScore = rescueOOMScore
+		}
 	} else {
 		for cpu := range s.Limits.Cores() { // that kernel has its own, and may have spare ones
 			request.CPUs = append(request.CPUs, cpu)

@@ -18,8 +18,8 @@ type SetupReply struct {
 type ExecRequest struct {
 	// MaxProcs is the command's RLIMIT_NPROC.
 	MaxProcs int `json:"max_procs"`
-	// Rescue has earlier commands killed before this one when memory runs out.
-	Rescue bool `json:"rescue,omitempty"`
+	// OOMScore is its oom_score_adj, if not the guest's.
+	OOMScore int `json:"oom_score,omitempty"`
 	// CPUs are the processors that it starts on.
 	CPUs []int `json:"cpus,omitempty"`
 }
