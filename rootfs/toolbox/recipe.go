@@ -31,6 +31,9 @@ var toolchains = []string{
 	"jq", "sqlite3", "procps", "file", "patch", "unzip", "xz-utils",
 }
 
+// archiveLocale lets every program load C.UTF-8 from one file, and not from twelve.
+const archiveLocale = `test ! -d "$1/usr/lib/locale/C.utf8" || chroot "$1" localedef --quiet --add-to-archive /usr/lib/locale/C.utf8`
+
 // forgetHost empties the files that mmdebstrap copies from the build host.
 const forgetHost = `for f in hostname resolv.conf; do rm -f "$1/etc/$f" && touch "$1/etc/$f" || exit; done`
 
@@ -89,6 +92,7 @@ func (r Recipe) arguments() []string {
 		"--dpkgopt=path-exclude=/usr/share/locale/*",
 		"--dpkgopt=path-exclude=/usr/share/doc/*",
 		"--dpkgopt=path-include=/usr/share/doc/*/copyright",
+		"--customize-hook="+archiveLocale,
 		"--customize-hook="+forgetHost,
 		r.suite(),
 	)
