@@ -37,6 +37,14 @@ func Env(image []string, account, shell string) []string {
 	return MergeEnv(defaultEnv, image, fixedEnv, []string{"USER=" + account, "LOGNAME=" + account, "SHELL=" + shell})
 }
 
+// ReservedEnv reports whether callers may not set a variable: it is one that
+// the sandbox depends on, steers the loader, or may hold loomcycle's secrets.
+func ReservedEnv(name string) bool {
+	isFixed := func(entry string) bool { return strings.HasPrefix(strings.ToUpper(entry), strings.ToUpper(name)+"=") }
+	return name == "PATH" || name == "PG_DSN" || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "LOOMCYCLE_") ||
+		slices.ContainsFunc(fixedEnv, isFixed)
+}
+
 // MergeEnv joins lists of NAME=value. The last value of each name wins.
 func MergeEnv(lists ...[]string) []string {
 	var merged []string

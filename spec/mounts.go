@@ -44,7 +44,7 @@ func (s Sandbox) mounts() []specs.Mount {
 		kernelFS("/sys", "sysfs", "nodev", "ro"),
 		// Language runtimes size their heaps and thread pools from this.
 		kernelFS("/sys/fs/cgroup", "cgroup", "nodev", "ro"),
-		s.tmpfs(WorkDir, "mode=755", fmt.Sprint("uid=", s.User.UID), fmt.Sprint("gid=", s.User.GID)),
+		s.work(),
 		s.tmpfs("/tmp", "mode=1777"),
 		s.tmpfs("/dev/shm", "mode=1777"),
 	}
@@ -57,6 +57,13 @@ func (s Sandbox) mounts() []specs.Mount {
 		})
 	}
 	return mounts
+}
+
+func (s Sandbox) work() specs.Mount {
+	if s.Workspace != "" {
+		return specs.Mount{Destination: WorkDir, Type: "bind", Source: s.Workspace, Options: []string{"bind", "rw", "nosuid", "nodev"}}
+	}
+	return s.tmpfs(WorkDir, "mode=755", fmt.Sprint("uid=", s.User.UID), fmt.Sprint("gid=", s.User.GID))
 }
 
 func kernelFS(dest, fstype string, options ...string) specs.Mount {

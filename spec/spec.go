@@ -40,6 +40,8 @@ type Sandbox struct {
 	Rootfs string
 	// Views is the folder that holds the files of Limits.Views, by base name.
 	Views string
+	// Workspace, if set, is the folder to mount at WorkDir in place of a tmpfs.
+	Workspace string
 	// Cgroup is the path of its cgroup.
 	Cgroup string
 }

@@ -20,7 +20,7 @@ const (
 )
 
 // use runs one call on a session, which is not idle meanwhile.
-func (s *Supervisor) use(owner Principal, id string, call func(*sandbox.Sandbox) error) error {
+func (s *Supervisor) use(owner Principal, id string, call func(*session) error) error {
 	s.traffic.begin()
 	defer s.traffic.end()
 	session, err := s.enter(owner, id)
@@ -28,7 +28,7 @@ func (s *Supervisor) use(owner Principal, id string, call func(*sandbox.Sandbox)
 		return err
 	}
 	defer s.leave(session)
-	err = call(session.box)
+	err = call(session)
 	if err != nil && session.box.Guest.Err() != nil {
 		return endedError(id, s.whyEnded(session))
 	}
@@ -82,10 +82,11 @@ func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, comma
 	if strings.ContainsRune(command.Script, 0) {
 		return exit, errors.New(`the command holds a NUL byte, which a shell cannot take; use printf '\0'`)
 	}
-	err = s.use(owner, id, func(box *sandbox.Sandbox) error {
+	err = s.use(owner, id, func(session *session) error {
+		box, run := session.box, sandbox.Command{Script: command.Script, Output: command.Output, MaxFileBytes: s.maxFileBytes(session)}
 		limited, cancel := context.WithTimeout(ctx, command.Timeout)
 		defer cancel()
-		result, err := box.Exec(limited, command.Script, command.Output)
+		result, err := box.Exec(limited, run)
 		exit = Exit{Code: result.Code, Signal: result.Signal, TimedOut: result.Killed, MemoryKills: result.MemoryKills, MemMB: box.Limits.MemMB}
 		if err == nil && result.Killed && ctx.Err() != nil {
 			return fmt.Errorf("the command was killed: %w", context.Cause(ctx))
@@ -95,6 +96,18 @@ func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, comma
 	return exit, err
 }
 
+// maxFileBytes keeps any one file within a workspace's limit, and lets none grow in a full one.
+func (s *Supervisor) maxFileBytes(session *session) *uint64 {
+	switch {
+	case session.folder == nil:
+		return nil
+	case session.folder.Full():
+		return new(uint64)
+	default:
+		return new(uint64(s.config.WorkspaceMaxMB) << 20)
+	}
+}
+
 // WriteFile replaces a file under /work, making its parents, and returns its
 // absolute path. Once begun it is not cancelled.
 func (s *Supervisor) WriteFile(ctx context.Context, owner Principal, id, path string, content []byte) (string, error) {
@@ -102,7 +115,12 @@ func (s *Supervisor) WriteFile(ctx context.Context, owner Principal, id, path st
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return "", err
 	}
-	return path, s.use(owner, id, func(box *sandbox.Sandbox) error { return box.Guest.WriteFile(path, content) })
+	return path, s.use(owner, id, func(session *session) error {
+		if session.folder != nil && session.folder.Full() {
+			return s.fullError()
+		}
+		return session.box.Guest.WriteFile(path, content)
+	})
 }
 
 // File is part of a file.
@@ -122,8 +140,8 @@ func (s *Supervisor) ReadFile(ctx context.Context, owner Principal, id, path str
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return file, err
 	}
-	err = s.use(owner, id, func(box *sandbox.Sandbox) (err error) {
-		file.Content, file.Size, err = box.Guest.ReadFile(wire.ReadRequest{Path: file.Path, Offset: offset, Limit: int64(limit)})
+	err = s.use(owner, id, func(session *session) (err error) {
+		file.Content, file.Size, err = session.box.Guest.ReadFile(wire.ReadRequest{Path: file.Path, Offset: offset, Limit: int64(limit)})
 		return err
 	})
 	return file, err

@@ -49,9 +49,9 @@ func (s *Supervisor) end(session *session, reason error) {
 		return
 	}
 	session.reason = reason
-	s.leaving++
-	delete(s.sessions, session.info.ID)
-	s.ended.add(session.info.ID, obituary{owner: session.owner, reason: reason})
+	session.leaving = true
+	delete(s.sessions, session.id)
+	s.ended.add(session.id, obituary{owner: session.owner, reason: reason})
 	session.box.Guest.Close()
 }
 
@@ -77,9 +77,16 @@ func (s *Supervisor) watch(session *session) {
 		defer s.mu.Unlock()
 		s.expire(session)
 	})
+	if session.folder != nil {
+		session.folder.Watch(func(reason error) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.end(session, reason)
+		})
+	}
 	<-box.Guest.Done()
 	deadline.Stop()
-	log := s.config.Log.With("session", session.info.ID)
+	log := s.config.Log.With("session", session.id)
 	log.Info("session ended", "reason", s.whyEnded(session))
 	if words := box.LastWords(); words != "" {
 		log.Warn("the guest crashed", "stderr", words)
@@ -87,15 +94,12 @@ func (s *Supervisor) watch(session *session) {
 
 	err := box.Destroy()
 	if err == nil {
-		s.freeSlot()
+		s.release(session)
 	} else {
-		defer s.freeSlot()
+		defer s.release(session)
+		s.stuckSlot(&session.slot)
 		session.goneErr = fmt.Errorf("the session is closed, but its sandbox is still being removed: %w", err)
 	}
-	s.mu.Lock()
-	s.leaving--
-	s.left.Broadcast()
-	s.mu.Unlock()
 	close(session.gone)
 
 	for ; err != nil; err = box.Destroy() {

@@ -48,15 +48,15 @@ func (s *Supervisor) startPool() {
 	}
 }
 
-// claim returns a sandbox with the given limits, or nil if none is to be had
+// claim returns a sandbox as requested, or nil if none is to be had
 // without waiting.
-func (p *pool) claim(limits spec.Limits) *sandbox.Sandbox {
-	if limits != p.limits && !p.host.CanResize() {
+func (p *pool) claim(want sandbox.Request) *sandbox.Sandbox {
+	if want.Workspace != "" || want.Limits != p.limits && !p.host.CanResize() {
 		return nil
 	}
 	select {
 	case box := <-p.offers:
-		if err := box.Claim(limits); err != nil {
+		if err := box.Claim(want); err != nil {
 			p.log.Warn("a pooled sandbox could not be claimed; starting another", "sandbox", box.Name, "error", err)
 			p.discard(box)
 			return nil

@@ -1,29 +1,18 @@
 package supervisor
 
 import (
-	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
+	"loombox/rootfs/workspace"
 	"loombox/spec"
 	"loombox/supervisor/sandbox"
 )
 
-// readyPatience is how long Open waits for a server that is starting.
-const readyPatience = 20 * time.Second
-
-// OpenRequest is what a caller asks of a new session.
-type OpenRequest struct {
-	Limits spec.Limits
-}
-
 // Info describes a session.
 type Info struct {
-	ID, Runtime string
+	ID, Runtime, Workspace string
 	// Limits are what was granted, and Warnings say what was not.
 	Limits                     spec.Limits
 	Warnings                   []string
@@ -31,8 +20,11 @@ type Info struct {
 }
 
 type session struct {
-	owner Principal
-	box   *sandbox.Sandbox
+	slot
+	run string
+	box *sandbox.Sandbox
+	// folder is nil without a workspace.
+	folder *workspace.Workspace
 	// gone is closed once the first attempt to remove the sandbox is over, and
 	// goneErr is how that went.
 	gone    chan struct{}
@@ -43,72 +35,6 @@ type session struct {
 	calls int
 	// reason is why the session ended, and nil while it lives.
 	reason error
-}
-
-// Open starts a session.
-func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequest) (Info, error) {
-	if err := s.awaitReady(ctx); err != nil {
-		return Info{}, err
-	}
-	s.traffic.begin()
-	defer s.traffic.end()
-	if err := s.takeSlot(); err != nil {
-		return Info{}, err
-	}
-	limits, warnings := s.config.Policy.Grant(request.Limits)
-	box, pooled, err := s.obtain(limits)
-	if err != nil {
-		s.freeSlot()
-		s.config.Log.Error("a sandbox failed to start", "error", err)
-		return Info{}, fmt.Errorf("the sandbox failed to start: %w", err)
-	}
-
-	now := time.Now()
-	info := Info{
-		ID: newID(), Runtime: s.config.Runtime.Name, Limits: limits, Warnings: warnings,
-		Created: now, LastUsed: now, Expires: now.Add(s.config.MaxTTL),
-	}
-	s.config.Log.Info("session opened", "session", info.ID, "principal", owner.Name, "sandbox", box.Name, "pooled", pooled)
-	session := &session{owner: owner, box: box, gone: make(chan struct{}), info: info}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sessions[info.ID] = session
-	go s.watch(session)
-	if isClosed(s.stopping) {
-		s.end(session, errShuttingDown)
-	} else if ctx.Err() != nil {
-		s.end(session, errors.New("its caller left before it was open"))
-	}
-	return info, session.reason
-}
-
-// obtain never waits for the pool, so a burst beyond it starts in parallel.
-func (s *Supervisor) obtain(limits spec.Limits) (box *sandbox.Sandbox, pooled bool, err error) {
-	if box = s.pool.claim(limits); box != nil {
-		return box, true, nil
-	}
-	box, err = s.host.Start(s.image, limits)
-	return box, false, err
-}
-
-func (s *Supervisor) awaitReady(ctx context.Context) error {
-	select {
-	case <-s.ready:
-		return nil
-	case <-s.stopping:
-		return errShuttingDown
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(readyPatience):
-		return errors.New("the server is still preparing its image; try again in a minute")
-	}
-}
-
-func newID() string {
-	var id [16]byte
-	rand.Read(id[:])
-	return "sbx_" + hex.EncodeToString(id[:])
 }
 
 // List returns the owner's sessions, oldest first.
@@ -140,6 +66,39 @@ func (s *Supervisor) Close(owner Principal, id string) (found bool, err error) {
 	}
 	<-session.gone
 	return true, session.goneErr
+}
+
+// CloseRun is Close for all the owner's sessions of a run, and counts them.
+func (s *Supervisor) CloseRun(owner Principal, run string) (closed int, err error) {
+	if run == "" {
+		return 0, errors.New("the run's id is empty")
+	}
+	var ended []*session
+	s.mu.Lock()
+	for _, session := range s.sessions {
+		if session.owner == owner && session.run == run && !s.expire(session) {
+			s.end(session, errors.New("its run was closed"))
+			ended = append(ended, session)
+		}
+	}
+	s.mu.Unlock()
+	for _, session := range ended {
+		<-session.gone
+		err = errors.Join(err, session.goneErr)
+	}
+	return len(ended), err
+}
+
+// Touch resets a session's idle timer.
+func (s *Supervisor) Touch(owner Principal, id string) (Info, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	session := s.find(owner, id)
+	if session == nil {
+		return Info{}, s.ended.explain(owner, id)
+	}
+	session.info.LastUsed = time.Now()
+	return session.info, nil
 }
 
 // find is the only way from an id to a session. The caller holds the mutex.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"loombox/rootfs"
+	"loombox/rootfs/workspace"
 	"loombox/spec"
 	"loombox/supervisor/runtime"
 	"loombox/supervisor/sandbox"
@@ -30,6 +31,11 @@ type Config struct {
 	Guest       string
 	Policy      spec.Policy
 	MaxSessions int
+	// MaxSessionsPerPrincipal is no limit if zero.
+	MaxSessionsPerPrincipal int
+	// WorkspaceRoot holds the durable workspaces. If empty, there are none.
+	WorkspaceRoot  string
+	WorkspaceMaxMB int
 	// PoolSize is how many sandboxes are kept started, beyond MaxSessions.
 	PoolSize int
 	// A session ends once unused for IdleTTL, and MaxTTL after it was opened.
@@ -46,6 +52,8 @@ type Principal struct{ Name, Tenant string }
 type Supervisor struct {
 	config Config
 	host   *sandbox.Host
+	// workspaces is nil if they are off.
+	workspaces *workspace.Root
 	// image and pool are set before ready is closed.
 	image    *sandbox.Image
 	pool     *pool
@@ -58,12 +66,10 @@ type Supervisor struct {
 
 	mu       sync.Mutex
 	sessions map[string]*session
-	// slots counts sandboxes from before they start until they are gone.
-	slots int
-	// leaving counts the slots of ended sessions, and left tells when one is given up.
-	leaving int
-	left    sync.Cond
-	ended   obituaries
+	slots    map[*slot]struct{}
+	// freed tells of a slot that is no longer leaving.
+	freed sync.Cond
+	ended obituaries
 }
 
 // New locks the state folder and sweeps the orphans in it.
@@ -84,8 +90,14 @@ func New(config Config) (*Supervisor, error) {
 		ready:    make(chan struct{}),
 		stopping: make(chan struct{}),
 		sessions: map[string]*session{},
+		slots:    map[*slot]struct{}{},
 	}
-	s.left.L = &s.mu
+	if config.WorkspaceRoot != "" {
+		if s.workspaces, err = workspace.OpenRoot(config.WorkspaceRoot, config.Policy.User, config.WorkspaceMaxMB); err != nil {
+			return nil, errors.Join(fmt.Errorf("SANDBOX_WORKSPACE_ROOT: %w", err), host.Close())
+		}
+	}
+	s.freed.L = &s.mu
 	s.shutdown = sync.OnceValue(s.stop)
 	s.tasks.Go(s.collect)
 	return s, nil
@@ -94,7 +106,8 @@ func New(config Config) (*Supervisor, error) {
 // Start proves that a sandbox of the image runs a command, and then lets
 // sessions be opened.
 func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error) {
-	if err := s.takeSlot(); err != nil {
+	trial := &slot{}
+	if err := s.takeSlot(trial); err != nil {
 		return err
 	}
 	s.image, err = s.host.Prepare(image)
@@ -104,7 +117,7 @@ func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error)
 	if err == nil {
 		s.startPool()
 	}
-	s.freeSlot()
+	s.freeSlot(trial)
 	if err == nil {
 		close(s.ready)
 	}
@@ -113,14 +126,14 @@ func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error)
 
 func (s *Supervisor) trial(ctx context.Context) error {
 	limits, _ := s.config.Policy.Grant(spec.Limits{})
-	box, err := s.host.Start(s.image, limits)
+	box, err := s.host.Start(s.image, sandbox.Request{Limits: limits})
 	if err != nil {
 		return fmt.Errorf("a sandbox does not start: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var output firstBytes
-	result, err := box.Exec(ctx, "exit 0", &output)
+	result, err := box.Exec(ctx, sandbox.Command{Script: "exit 0", Output: &output})
 	if bytes.Contains(output, []byte("exec format error")) {
 		err = errors.New("the image's shell does not run: the image is for another architecture")
 	} else if err == nil && result.Code != 0 {
@@ -152,33 +165,6 @@ func (s *Supervisor) stop() error {
 	s.mu.Unlock()
 	s.tasks.Wait()
 	return s.host.Close()
-}
-
-func (s *Supervisor) takeSlot() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.slots >= s.config.MaxSessions {
-		s.expireAll()
-	}
-	for s.slots >= s.config.MaxSessions && s.leaving > 0 {
-		s.left.Wait()
-	}
-	if isClosed(s.stopping) {
-		return errShuttingDown
-	}
-	if s.slots >= s.config.MaxSessions {
-		return fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions)
-	}
-	s.slots++
-	s.tasks.Add(1)
-	return nil
-}
-
-func (s *Supervisor) freeSlot() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.slots--
-	s.tasks.Done()
 }
 
 func isClosed(c <-chan struct{}) bool {

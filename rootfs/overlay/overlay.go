@@ -94,6 +94,9 @@ type Options struct {
 	// UserNS is the sandbox's user namespace, and HostID the host id of its root.
 	UserNS *os.File
 	HostID uint32
+	// Workspace, if set, is a folder to mount at WorkspaceDir. Its ids are mapped,
+	// so the same files are the user's in every sandbox, with no chown.
+	Workspace string
 	// Views are files to put in ViewsDir, by the path on which they will be mounted.
 	Views map[string]string
 }
@@ -116,6 +119,11 @@ func (t *Template) Mount(options Options, start func() error) error {
 		}
 		if err != nil {
 			return err
+		}
+		if options.Workspace != "" {
+			if err := bind(options.Workspace, WorkspaceDir, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, options.UserNS); err != nil {
+				return fmt.Errorf("mount the workspace, which needs a file system with id-mapped mounts such as ext4, XFS or btrfs: %w", err)
+			}
 		}
 		return start()
 	})

@@ -18,8 +18,9 @@ const stageDir = "/run/loombox/stage"
 
 // Where the function given to Mount finds things.
 const (
-	RootDir  = stageDir + "/rootfs"
-	ViewsDir = stageDir + "/views"
+	RootDir      = stageDir + "/rootfs"
+	ViewsDir     = stageDir + "/views"
+	WorkspaceDir = stageDir + "/workspace"
 )
 
 // onStage runs f on a new thread, in a new mount namespace, with an empty
@@ -73,7 +74,7 @@ func mountLayers(top string, layers []string, userns *os.File) error {
 	lower := []string{top}
 	for i, layer := range layers {
 		name := dir + "/" + strconv.Itoa(i)
-		if err := bind(layer, name, userns); err != nil {
+		if err := bind(layer, name, unix.MOUNT_ATTR_RDONLY, userns); err != nil {
 			return fmt.Errorf("mount the layer %s: %w", layer, err)
 		}
 		lower = append(lower, name)
@@ -85,13 +86,13 @@ func mountLayers(top string, layers []string, userns *os.File) error {
 	return nil
 }
 
-func bind(source, target string, userns *os.File) error {
+func bind(source, target string, flags uint64, userns *os.File) error {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(tree)
-	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE}
+	attr := unix.MountAttr{Attr_set: flags, Propagation: unix.MS_PRIVATE}
 	if userns != nil {
 		attr.Attr_set |= unix.MOUNT_ATTR_IDMAP
 		attr.Userns_fd = uint64(userns.Fd())

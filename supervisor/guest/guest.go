@@ -51,6 +51,7 @@ type server struct {
 }
 
 func (s *server) serve(requests *wire.Reader) error {
+	defer s.dropDrafts()
 	for {
 		request, err := requests.Read()
 		if errors.Is(err, io.EOF) {
@@ -60,6 +61,17 @@ func (s *server) serve(requests *wire.Reader) error {
 		}
 		if err := s.handle(request); err != nil {
 			s.reply(request, wire.Frame{}, err)
+		}
+	}
+}
+
+// dropDrafts keeps unfinished writes out of a workspace when the supervisor has gone.
+func (s *server) dropDrafts() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, st := range s.streams {
+		if draft, ok := st.(*upload); ok {
+			draft.abort()
 		}
 	}
 }

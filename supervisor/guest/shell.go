@@ -69,6 +69,9 @@ func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark 
 	p.must("mark the command", unix.SYS_PRLIMIT64, 0, uintptr(markResource), address(p, mark.rlimit()))
 	procs := uint64(request.MaxProcs)
 	p.must("limit processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(p, &unix.Rlimit{Cur: procs, Max: procs}))
+	if size := request.MaxFileBytes; size != nil {
+		p.must("limit file sizes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_FSIZE, address(p, &unix.Rlimit{Cur: *size, Max: *size}))
+	}
 
 	// The guest's priority is its own.
 	p.try(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, 0)

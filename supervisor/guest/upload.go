@@ -132,7 +132,8 @@ func (u *upload) commit() error {
 	if u.draft == "" {
 		return errors.Join(u.file.Truncate(u.size), u.file.Close())
 	}
-	if err := u.file.Close(); err != nil {
+	// On a disk, or a power cut could leave the name on unwritten blocks.
+	if err := errors.Join(u.file.Sync(), u.file.Close()); err != nil {
 		return err
 	}
 	return u.root.Rename(u.draft, u.name)

@@ -21,6 +21,14 @@ const (
 	rescueOOMScore = 800
 )
 
+// Command is a script to run.
+type Command struct {
+	Script string
+	Output io.Writer
+	// MaxFileBytes, unless nil, is the size beyond which it can write to no file.
+	MaxFileBytes *uint64
+}
+
 // Result is how a command ended.
 type Result struct {
 	wire.Exit
@@ -31,8 +39,8 @@ type Result struct {
 }
 
 // Exec runs a script until it exits or ctx ends.
-func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Result, error) {
-	request := wire.ExecRequest{MaxProcs: s.Limits.Pids}
+func (s *Sandbox) Exec(ctx context.Context, command Command) (Result, error) {
+	request := wire.ExecRequest{MaxProcs: s.Limits.Pids, MaxFileBytes: command.MaxFileBytes}
 	if s.host.runtime.Kernel() != spec.GVisor { // which has no OOM killer
 		request.OOMScore = oomScore
 	}
@@ -53,7 +61,7 @@ func (s *Sandbox) Exec(ctx context.Context, script string, output io.Writer) (Re
 			request.CPUs = append(request.CPUs, cpu)
 		}
 	}
-	exit, killed, err := s.Guest.Exec(ctx, request, script, output)
+	exit, killed, err := s.Guest.Exec(ctx, request, command.Script, command.Output)
 	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0)}, err
 }
 

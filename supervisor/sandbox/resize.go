@@ -21,25 +21,25 @@ type spare struct {
 
 // StartSpare is Start for a sandbox that runs nothing until Claim.
 func (h *Host) StartSpare(image *Image, limits spec.Limits) (*Sandbox, error) {
-	return h.start(image, limits, &spare{image: image})
+	return h.start(image, Request{Limits: limits}, &spare{image: image})
 }
 
 // CanResize reports whether Claim can change limits. Another kernel's mounts
 // are out of the host's reach.
 func (h *Host) CanResize() bool { return h.runtime.Kernel() == spec.HostKernel }
 
-// Claim makes a spare what Start would have returned for limits. After an error
-// it is fit only for Destroy.
-func (s *Sandbox) Claim(limits spec.Limits) error {
+// Claim makes a spare what Start would have returned for a request without a
+// workspace. After an error it is fit only for Destroy.
+func (s *Sandbox) Claim(request Request) error {
 	if s.spare == nil {
 		return errors.New("the sandbox is not a spare")
 	}
 	defer s.endSpare()
 	// The answer also proves that the guest still lives.
-	if err := s.Guest.Setup(s.spare.image.env); err != nil || limits == s.Limits {
+	if err := s.Guest.Setup(spec.MergeEnv(s.spare.image.env, request.Env)); err != nil || request.Limits == s.Limits {
 		return err
 	}
-	return s.resize(limits)
+	return s.resize(request.Limits)
 }
 
 func (s *Sandbox) endSpare() {

@@ -36,18 +36,27 @@ type Sandbox struct {
 	spare *spare
 }
 
-// Start returns a sandbox whose limits hold and whose guest answers. If it
-// fails, nothing is left.
-func (h *Host) Start(image *Image, limits spec.Limits) (*Sandbox, error) {
-	return h.start(image, limits, nil)
+// Request is what differs between the sandboxes of one image.
+type Request struct {
+	Limits spec.Limits
+	// Env is added to the image's. It goes to the guest alone, and is not kept.
+	Env []string
+	// Workspace is a folder of the host to mount at /work, in place of a tmpfs.
+	Workspace string
 }
 
-func (h *Host) start(image *Image, limits spec.Limits, spare *spare) (*Sandbox, error) {
+// Start returns a sandbox whose limits hold and whose guest answers. If it
+// fails, nothing is left.
+func (h *Host) Start(image *Image, request Request) (*Sandbox, error) {
+	return h.start(image, request, nil)
+}
+
+func (h *Host) start(image *Image, request Request, spare *spare) (*Sandbox, error) {
 	var name [8]byte
 	rand.Read(name[:])
-	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: limits, host: h, spare: spare}
+	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: request.Limits, host: h, spare: spare}
 	s.cgroup = h.cgroups.Group(s.Name)
-	if err := s.start(image); err != nil {
+	if err := s.start(image, request); err != nil {
 		if words := s.LastWords(); words != "" {
 			err = fmt.Errorf("%w: %s", err, words)
 		}
@@ -71,16 +80,19 @@ func (s *Sandbox) describe() spec.Sandbox {
 	}
 }
 
-func (s *Sandbox) start(image *Image) error {
+func (s *Sandbox) start(image *Image, request Request) error {
 	if err := s.register(); err != nil {
 		return err
 	}
 	description := s.describe()
+	if request.Workspace != "" {
+		description.Workspace = overlay.WorkspaceDir
+	}
 	oci, err := description.OCI()
 	if err != nil {
 		return err
 	}
-	if err := s.launch(image, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci}); err != nil {
+	if err := s.launch(image, request.Workspace, runtime.Bundle{Name: s.Name, Dir: s.dir(), Spec: oci}); err != nil {
 		return err
 	}
 	s.meter = s.cgroup.Meter()
@@ -90,7 +102,7 @@ func (s *Sandbox) start(image *Image) error {
 			return err
 		}
 	}
-	return s.Guest.Setup(image.env)
+	return s.Guest.Setup(spec.MergeEnv(image.env, request.Env))
 }
 
 // enforce reads the cgroup's limits back, and adds the one that runtimes do not set.
@@ -124,7 +136,7 @@ func (s *Sandbox) register() error {
 	}
 }
 
-func (s *Sandbox) launch(image *Image, bundle runtime.Bundle) error {
+func (s *Sandbox) launch(image *Image, workspace string, bundle runtime.Bundle) error {
 	ours, theirs, err := makeStdio(s.dir())
 	if err != nil {
 		return err
@@ -133,7 +145,7 @@ func (s *Sandbox) launch(image *Image, bundle runtime.Bundle) error {
 	s.stdio, s.Guest = ours, client.New(channel{ours})
 	bundle.Stdin, bundle.Stdout, bundle.Stderr = theirs.in, theirs.out, theirs.err
 
-	options := overlay.Options{Views: s.Limits.Views(image.cpuinfo, image.stat)}
+	options := overlay.Options{Workspace: workspace, Views: s.Limits.Views(image.cpuinfo, image.stat)}
 	if linux := bundle.Spec.Linux; linux.UIDMappings != nil {
 		userns, err := namespace.NewUser(s.hostID, linux.UIDMappings, linux.GIDMappings)
 		if err != nil {

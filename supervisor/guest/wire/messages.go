@@ -18,6 +18,8 @@ type SetupReply struct {
 type ExecRequest struct {
 	// MaxProcs is the command's RLIMIT_NPROC.
 	MaxProcs int `json:"max_procs"`
+	// MaxFileBytes is its RLIMIT_FSIZE, if any.
+	MaxFileBytes *uint64 `json:"max_file_bytes,omitempty"`
 	// OOMScore is its oom_score_adj, if not the guest's.
 	OOMScore int `json:"oom_score,omitempty"`
 	// CPUs are the processors that it starts on.

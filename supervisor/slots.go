@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"fmt"
+)
+
+// A slot is a session's place under the caps, and its hold on a workspace. It
+// lasts from before the sandbox starts until the sandbox is gone.
+type slot struct {
+	id        string
+	owner     Principal
+	workspace string
+	// leaving is whether its session has ended, and it is about to be freed.
+	leaving bool
+}
+
+// takeSlot waits for slots that are about to be freed, and for no others.
+func (s *Supervisor) takeSlot(want *slot) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.refusal(want, true) != nil {
+		s.expireAll()
+		if err := s.refusal(want, false); err != nil {
+			return err
+		}
+		s.freed.Wait()
+	}
+	s.slots[want] = struct{}{}
+	s.tasks.Add(1)
+	return nil
+}
+
+// refusal says why there is no room for want. The caller holds the mutex.
+func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
+	if isClosed(s.stopping) {
+		return errShuttingDown
+	}
+	var all, owned int
+	for held := range s.slots {
+		if held.leaving && !countLeaving {
+			continue
+		}
+		if all++; held.owner != want.owner {
+			continue
+		}
+		if owned++; want.workspace != "" && held.workspace == want.workspace {
+			return fmt.Errorf("the workspace %s is in use by session %s; use that session, or close it first", want.workspace, held.id)
+		}
+	}
+	if most := s.config.MaxSessionsPerPrincipal; most > 0 && owned >= most {
+		return fmt.Errorf("you are at your limit of %d sessions; close one first", most)
+	}
+	if all >= s.config.MaxSessions {
+		return fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions)
+	}
+	return nil
+}
+
+func (s *Supervisor) freeSlot(held *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.slots, held)
+	s.freed.Broadcast()
+	s.tasks.Done()
+}
+
+// stuckSlot stops opens from waiting for a sandbox that could not be removed.
+func (s *Supervisor) stuckSlot(held *slot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held.leaving = false
+	s.freed.Broadcast()
+}
