@@ -4,6 +4,7 @@ package mcp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 
 	"loombox/mcp/internal/gate"
 	"loombox/mcp/internal/lift"
+	"loombox/mcp/tokens"
 	"loombox/supervisor"
 )
 
@@ -23,12 +25,17 @@ const instructions = "Runs code in isolated Linux sandboxes. Call sandbox_open o
 
 // Config holds the front end's settings.
 type Config struct {
-	Token          string   // the bearer token
-	AllowAnon      bool     // without a Token, admit callers of a loopback Host; otherwise nobody gets in
+	Tokens         *tokens.Keyring // who may call
+	AllowAnon      bool            // without Tokens, admit callers of a loopback Host; otherwise nobody gets in
+	IgnoreTenants  bool            // all callers with one token are one principal
+	Env            EnvLimits
 	AllowedOrigins []string // the web origins that may call
 	MaxOutputBytes int      // the most that one exec or read returns
 	Version        string
 	Log            *slog.Logger
+
+	// Certificate, if set, turns TLS on.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 }
 
 // A Server answers HTTP requests on behalf of a supervisor.
@@ -46,23 +53,34 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 
 	s.protocol = mcpserver.NewMCPServer("loombox", cfg.Version,
 		mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithRecovery())
-	s.protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool())
+	s.protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool(),
+		s.touchTool(), s.closeRunTool())
 	s.transport = mcpserver.NewStreamableHTTPServer(s.protocol,
 		mcpserver.WithStateLess(true), mcpserver.WithStreamableHTTPLogger(cfg.Log))
 
-	authenticate := gate.Bearer(cfg.Token)
-	if cfg.Token == "" && cfg.AllowAnon {
-		authenticate = gate.Anonymous
-	}
 	router := chi.NewRouter()
 	router.Use(gate.Origins(cfg.AllowedOrigins))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.MethodFunc(method, "/healthz", serveHealth)
 		router.MethodFunc(method, "/readyz", s.serveReady)
 	}
-	router.With(authenticate).Post("/mcp", gate.Messages(s.serveMCP))
-	s.http = gate.NewServer(router, cfg.Log)
+	router.With(cfg.authenticator(), s.identify).Post("/mcp", gate.Messages(s.serveMCP))
+	s.http = gate.NewServer(router, cfg.Env.headerRoom(), cfg.Log)
+	if cfg.Certificate != nil {
+		s.http.TLSConfig = &tls.Config{GetCertificate: cfg.Certificate, MinVersion: tls.VersionTLS12}
+	}
 	return s
+}
+
+func (cfg Config) authenticator() func(http.Handler) http.Handler {
+	switch {
+	case cfg.Tokens != nil:
+		return gate.Bearer(cfg.Tokens.Identify)
+	case cfg.AllowAnon:
+		return gate.Anonymous
+	default:
+		return gate.Bearer(func(string) (string, bool) { return "", false })
+	}
 }
 
 // Serve answers connections from l. It returns nil after Shutdown.

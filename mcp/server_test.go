@@ -9,18 +9,27 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"loombox/mcp/tokens"
 )
 
 // frontEnd has no supervisor, so it serves only what stops short of a session.
 func frontEnd(log io.Writer) *Server {
-	return NewServer(nil, Config{Token: "s3cret", MaxOutputBytes: 1 << 20, Log: slog.New(slog.NewJSONHandler(log, nil))})
+	keys, err := tokens.NewKeyring("s3cret", "")
+	if err != nil {
+		panic(err)
+	}
+	return NewServer(nil, Config{Tokens: keys, MaxOutputBytes: 1 << 20, Log: slog.New(slog.NewJSONHandler(log, nil))})
 }
 
-func request(s *Server, method, path, body string) *httptest.ResponseRecorder {
+func request(s *Server, method, path, body string, header ...string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(method, path, strings.NewReader(body))
 	r.Header.Set("Authorization", "Bearer s3cret")
 	r.Header.Set("Content-Type", "application/json")
 	r.Header.Set("Mcp-Session-Id", "stale")
+	for i := 0; i < len(header); i += 2 {
+		r.Header.Add(header[i], header[i+1])
+	}
 	w := httptest.NewRecorder()
 	s.http.Handler.ServeHTTP(w, r)
 	return w
@@ -46,7 +55,7 @@ func TestToolListIsLeanAndComplete(t *testing.T) {
 			}
 		}
 	}
-	if err := json.Unmarshal(w.Body.Bytes(), &reply); err != nil || len(reply.Result.Tools) != 6 {
+	if err := json.Unmarshal(w.Body.Bytes(), &reply); err != nil || len(reply.Result.Tools) != 8 {
 		t.Fatalf("%v: %s", err, w.Body)
 	}
 	size := w.Body.Len()
@@ -56,7 +65,7 @@ func TestToolListIsLeanAndComplete(t *testing.T) {
 			t.Errorf("%s is incomplete", tool.Name)
 		}
 	}
-	if size > 6000 {
+	if size > 7000 {
 		t.Errorf("a model reads %d bytes on every turn", size)
 	}
 }

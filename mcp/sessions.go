@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -19,7 +18,7 @@ type openArgs struct {
 	CPU       float64 `json:"cpu,omitempty" doc:"CPU cores."`
 	MemMB     int     `json:"mem_mb,omitempty" doc:"Memory in MiB."`
 	Pids      int     `json:"pids,omitempty" doc:"Most processes and threads."`
-	Workspace string  `json:"workspace,omitempty" doc:"Name of a durable workspace. Not available on this server."`
+	Workspace string  `json:"workspace,omitempty" doc:"Name of a durable workspace, if the server has them: /work is then kept for the next session with this name. Lower-case letters, digits, _ and -."`
 	Expose    string  `json:"expose,omitempty" doc:"Host alias for the session's servers. Not available on this server."`
 }
 
@@ -28,6 +27,8 @@ type openResult struct {
 	WorkspacePath string      `json:"workspace_path"`
 	Network       string      `json:"network"`
 	ExpiresAt     string      `json:"expires_at"`
+	Workspace     string      `json:"workspace,omitempty"`
+	Persistent    bool        `json:"persistent,omitempty" doc:"/work outlives the session."`
 	Runtime       string      `json:"runtime"`
 	Limits        spec.Limits `json:"limits"`
 	Warnings      []string    `json:"warnings" doc:"What was asked for and not granted."`
@@ -47,11 +48,15 @@ func (s *Server) openTool() mcpserver.ServerTool {
 }
 
 func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, error) {
-	if a.Workspace != "" {
-		return openResult{}, errors.New("this server has no durable workspaces; omit workspace to get a /work that lasts as long as the session")
+	env, err := s.cfg.Env.variables(c.header)
+	if err != nil {
+		return openResult{}, err
 	}
 	info, err := s.sessions.Open(ctx, c.who, supervisor.OpenRequest{
-		Limits: spec.Limits{CPU: a.CPU, MemMB: a.MemMB, TmpfsMB: a.TmpfsMB, Pids: a.Pids},
+		Limits:    spec.Limits{CPU: a.CPU, MemMB: a.MemMB, TmpfsMB: a.TmpfsMB, Pids: a.Pids},
+		Run:       c.run,
+		Env:       env,
+		Workspace: a.Workspace,
 	})
 	if err != nil {
 		return openResult{}, err
@@ -69,6 +74,8 @@ func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, err
 		WorkspacePath: spec.WorkDir,
 		Network:       networkNone,
 		ExpiresAt:     timestamp(info.Expires),
+		Workspace:     info.Workspace,
+		Persistent:    info.Workspace != "",
 		Runtime:       info.Runtime,
 		Limits:        info.Limits,
 		Warnings:      warnings,
@@ -95,7 +102,7 @@ func (s *Server) closeTool() mcpserver.ServerTool {
 	return tool[closeArgs, closeResult]{
 		name:        "sandbox_close",
 		title:       "Close a sandbox",
-		description: "Close a session: its processes are killed and its files are deleted. Read what you need first.",
+		description: "Close a session: its processes are killed and its files are deleted, except those of a durable workspace. Read what you need first.",
 		destructive: true,
 		idempotent:  true,
 		run:         s.close,
@@ -118,6 +125,7 @@ type listedSession struct {
 	CreatedAt string `json:"created_at"`
 	LastUsed  string `json:"last_used"`
 	ExpiresAt string `json:"expires_at"`
+	Workspace string `json:"workspace,omitempty"`
 }
 
 func (r listResult) text() string { return jsonText(r) }
@@ -142,6 +150,7 @@ func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error
 			CreatedAt: timestamp(info.Created),
 			LastUsed:  timestamp(info.LastUsed),
 			ExpiresAt: timestamp(info.Expires),
+			Workspace: info.Workspace,
 		})
 	}
 	return listResult{Sessions: sessions}, nil

@@ -10,8 +10,6 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"loombox/mcp/internal/args"
-	"loombox/mcp/internal/gate"
-	"loombox/supervisor"
 )
 
 // An outcome is how a call ended, as the log tells it.
@@ -28,7 +26,7 @@ const (
 
 // A call is one use of a tool. The tool fills in what the log should say.
 type call struct {
-	who     supervisor.Principal
+	caller
 	session string
 	outcome outcome // anything but outcomeOK sets isError
 }
@@ -84,7 +82,7 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 		Handler: func(derived context.Context, request mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 			start := time.Now()
 			ctx := derived.Value(requestKey{}).(context.Context)
-			c := call{who: supervisor.Principal{Name: gate.Caller(ctx)}, outcome: outcomeOK}
+			c := call{caller: callerOf(ctx), outcome: outcomeOK}
 			arguments := request.Params.Arguments
 			short, _ := ctx.Value(shortcutKey{}).(*shortcut)
 			if short != nil {
@@ -95,6 +93,9 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 			record := func() {
 				log.LogAttrs(ctx, slog.LevelInfo, "call",
 					slog.String("tool", t.name),
+					slog.String("principal", c.who.Name),
+					slog.String("tenant", c.who.Tenant),
+					slog.String("run", c.run),
 					slog.String("session", c.session),
 					slog.String("outcome", string(c.outcome)),
 					slog.Float64("duration_ms", float64(took.Microseconds())/1000))

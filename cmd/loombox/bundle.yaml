@@ -12,6 +12,8 @@ agents:
       - mcp__sandbox__sandbox_read
       - mcp__sandbox__sandbox_close
       - mcp__sandbox__sandbox_list
+      - mcp__sandbox__sandbox_touch
+      - mcp__sandbox__sandbox_close_run
     skills: [dev/sandbox]
     system_prompt: |
       You build, run and test code in a Linux sandbox, and say what happened.
@@ -35,6 +37,8 @@ skills:
       - mcp__sandbox__sandbox_read
       - mcp__sandbox__sandbox_close
       - mcp__sandbox__sandbox_list
+      - mcp__sandbox__sandbox_touch
+      - mcp__sandbox__sandbox_close_run
     body: |
       # Working in a sandbox
 
@@ -49,7 +53,8 @@ skills:
       5. `sandbox_close` deletes the session and its files, so read first.
 
       `sandbox_list` shows open sessions. Some may belong to other runs: use and
-      close only those that you opened or were given.
+      close only those that you opened or were given. `sandbox_close_run` closes
+      every session of a run, other agents' too: call it only when asked to.
 
       ## The session
       - /work starts empty. It and /tmp are writable, and their files count as
@@ -58,7 +63,10 @@ skills:
       - With `network: none` in the reply, only loopback works. Downloads fail
         however often you try, so use what is installed.
       - A session ends when it sits idle too long, or at `expires_at`. Then open
-        another and write the files again.
+        another and write the files again. `sandbox_touch` resets the idle timer.
+      - If the server has durable workspaces, `workspace: NAME` at open gives a
+        /work that is kept for the next session with that name. Only one session
+        can hold it at a time.
 
       ## Commands
       - Each call is a new shell in /work with empty stdin. Files last between
@@ -79,6 +87,6 @@ mcp_servers:
     headers:
       Authorization: "Bearer ${LOOMCYCLE_SANDBOX_TOKEN}"
       # loomcycle fills these from v1.24. Older versions send them as written,
-      # which loombox accepts.
+      # which loombox reads as empty.
       X-Loom-Root-Run: "${run.root_run_id}"
       X-Loom-Tenant: "${run.tenant_id}"

@@ -13,6 +13,7 @@ func FuzzSettings(f *testing.F) {
 		"MAX_CPUS", "MAX_MEM_MB", "MAX_PIDS", "MAX_TMPFS_MB", "DEFAULT_TMPFS_MB", "MAX_SESSIONS", "MAX_OUTPUT_BYTES",
 		"SESSION_IDLE_TTL", "SESSION_MAX_TTL", "GC_INTERVAL", "CONTAINER_USER", "RUNTIME", "LISTEN_ADDR",
 		"ALLOW_ANON", "ALLOWED_ORIGINS", "AUTH_TOKEN", "TENANT_ISOLATION",
+		"MAX_SESSIONS_PER_PRINCIPAL", "WORKSPACE_MAX_MB", "ALLOW_ENV_INJECTION", "MAX_ENV_VARS", "MAX_ENV_VALUE_BYTES",
 	}
 	for i := range names {
 		for _, value := range []string{"NaN", "0", " 64\r\n", "1h", "1:0", "https://*.example"} {
@@ -37,7 +38,7 @@ func FuzzSettings(f *testing.F) {
 			"a sized /work":  box.Policy.DefaultTmpfsMB > 0 && box.Policy.DefaultTmpfsMB <= most.TmpfsMB,
 			"positive times": min(box.IdleTTL, box.MaxTTL, box.GCInterval) > 0,
 			"positive caps":  min(box.MaxSessions, front.MaxOutputBytes) > 0,
-			"a usable token": front.Token != "" && !strings.ContainsFunc(front.Token, unicode.IsControl),
+			"a usable token": admits(got, "x") || admits(got, strings.TrimSpace(value)) && !strings.ContainsFunc(strings.TrimSpace(value), unicode.IsControl),
 			"no wildcard":    !strings.Contains(strings.Join(front.AllowedOrigins, ""), "*"),
 		} {
 			if !kept {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +17,7 @@ const healthTimeout = 5 * time.Second
 // healthCmd is the probe for images that have no curl.
 type healthCmd struct {
 	ListenAddr string `env:"SANDBOX_LISTEN_ADDR" default:":9000" help:"[HOST]:PORT that the server listens on."`
+	TLSCert    string `env:"SANDBOX_TLS_CERT" name:"tls-cert" placeholder:"PATH" help:"If set, ask over HTTPS at once."`
 }
 
 func (c *healthCmd) Run(ctx context.Context) error {
@@ -25,22 +27,39 @@ func (c *healthCmd) Run(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	probe := url.URL{Scheme: "http", Host: addr, Path: "/readyz"}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, probe.String(), nil)
-	if err != nil {
-		return err
+	scheme := "http"
+	if c.TLSCert != "" {
+		scheme = "https"
 	}
-	// A bare transport takes no proxy from the environment, and follows no redirect.
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	status, err := askReady(ctx, scheme, addr)
+	if status == http.StatusBadRequest && scheme == "http" { // a TLS listener's answer to plain HTTP
+		status, err = askReady(ctx, "https", addr)
+	}
 	if err != nil {
 		return fmt.Errorf("no answer from %s: %w", addr, err)
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the server at %s is not ready: status %d", addr, resp.StatusCode)
+	if status != http.StatusOK {
+		return fmt.Errorf("the server at %s is not ready: status %d", addr, status)
 	}
 	fmt.Println("ready")
 	return nil
+}
+
+func askReady(ctx context.Context, scheme, addr string) (status int, err error) {
+	probe := url.URL{Scheme: scheme, Host: addr, Path: "/readyz"}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, probe.String(), nil)
+	if err != nil {
+		return 0, err
+	}
+	// A bare transport takes no proxy from the environment, and follows no redirect.
+	// The probe sends no secret, and the certificate is for a name other than addr.
+	transport := http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	return resp.StatusCode, nil
 }
 
 // dialAddress returns where this host reaches a server that listens on listen.

@@ -25,6 +25,7 @@ type commandLine struct {
 	Bundle  bundleCmd  `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`
 	Image   imageCmd   `cmd:"" help:"Pull, import, list and remove images."`
 	Toolbox toolboxCmd `cmd:"" help:"Build the toolbox image, a variant of it, or loomcycle on top of it."`
+	Token   tokenCmd   `cmd:"" help:"Make named tokens."`
 	Version versionCmd `cmd:"" help:"Print the version."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`

@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -29,6 +31,7 @@ type serveCmd struct {
 type serveSettings struct {
 	sandbox supervisor.Config
 	front   mcp.Config
+	keyPair *keyPair // nil without TLS
 	notices []string // for the log, once start-up can no longer fail on a setting
 }
 
@@ -42,8 +45,13 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 	if s.front, err = c.HTTP.config(env["AUTH_TOKEN"]); err != nil {
 		return s, err
 	}
+	if s.keyPair, err = c.HTTP.keyPair(); err != nil {
+		return s, err
+	} else if s.keyPair != nil {
+		s.front.Certificate = s.keyPair.certificate
+	}
 	switch {
-	case s.front.Token == "":
+	case s.front.Tokens == nil:
 		s.notices = append(s.notices, "anonymous mode: whoever can reach the listening address can run code; set SANDBOX_AUTH_TOKEN")
 	case s.front.AllowAnon:
 		s.notices = append(s.notices, "SANDBOX_ALLOW_ANON is ignored: a token is set, and callers must send it")
@@ -52,6 +60,9 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 }
 
 func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
+	// Caught from first to last, because by default it kills.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	s, err := c.settings(environment(), command.Flags())
 	if err != nil {
 		return err
@@ -66,7 +77,9 @@ func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
 	if s.sandbox.Guest, err = findGuest(); err != nil {
 		return err
 	}
-	return c.serve(ctx, s, newLogger(slog.LevelInfo))
+	log := newLogger(slog.LevelInfo)
+	go s.reloadOn(ctx, hangups, log)
+	return c.serve(ctx, s, log)
 }
 
 func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger) (err error) {
@@ -91,7 +104,7 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	for _, notice := range s.notices {
 		log.Warn(notice)
 	}
-	log.Info("listening", "addr", listener.Addr().String(), "version", version)
+	log.Info("listening", "addr", listener.Addr().String(), "tls", s.keyPair != nil, "version", version)
 	server := mcp.NewServer(sessions, s.front)
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })

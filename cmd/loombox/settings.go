@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"loombox/mcp"
 	"loombox/rootfs"
 	"loombox/spec"
 	"loombox/supervisor"
@@ -28,23 +27,26 @@ const (
 // sandboxFlags say what a session is. Values stay text until a checker reads
 // them, so that every mistake is reported in the same form.
 type sandboxFlags struct {
-	StateDir       string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
-	Image          string `env:"SANDBOX_IMAGE" placeholder:"IMAGE" help:"A stored name or id, a registry reference, or the path of an archive; unset means the built-in toolbox."`
-	Runtime        string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions: runc, crun, runsc or kata."`
-	RuntimePath    string `env:"SANDBOX_RUNTIME_PATH" placeholder:"PATH" help:"The runtime's program, or Kata's shim; unset means the one on PATH."`
-	RunscPlatform  string `env:"SANDBOX_RUNSC_PLATFORM" placeholder:"NAME" help:"gVisor's platform; unset means systrap, or ptrace in an old release."`
-	KataConfig     string `env:"SANDBOX_KATA_CONFIG" placeholder:"PATH" help:"Kata's configuration file; unset means its default."`
-	ContainerUser  string `env:"SANDBOX_CONTAINER_USER" default:"1000:1000" help:"UID[:GID] inside a session; never root."`
-	DefaultTmpfsMB string `env:"SANDBOX_DEFAULT_TMPFS_MB" default:"512" help:"Size of /work in MiB, unless a session asks."`
-	MaxTmpfsMB     string `env:"SANDBOX_MAX_TMPFS_MB" default:"2048" help:"Largest /work in MiB."`
-	MaxCPUs        string `env:"SANDBOX_MAX_CPUS" name:"max-cpus" default:"2" help:"Cores per session: default and ceiling."`
-	MaxMemMB       string `env:"SANDBOX_MAX_MEM_MB" default:"2048" help:"Memory per session in MiB: default and ceiling."`
-	MaxPids        string `env:"SANDBOX_MAX_PIDS" default:"512" help:"Processes and threads per session: default and ceiling."`
-	MaxSessions    string `env:"SANDBOX_MAX_SESSIONS" default:"32" help:"Sessions open at once."`
-	PoolSize       string `env:"SANDBOX_POOL_SIZE" default:"2" help:"Sandboxes kept started for new sessions; 0 turns the pool off."`
-	SessionIdleTTL string `env:"SANDBOX_SESSION_IDLE_TTL" default:"15m" help:"A session ends after this long without a call."`
-	SessionMaxTTL  string `env:"SANDBOX_SESSION_MAX_TTL" default:"1h" help:"A session ends at this age."`
-	GCInterval     string `env:"SANDBOX_GC_INTERVAL" default:"1m" help:"How often expired sessions are collected."`
+	StateDir                string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"Folder for images and session state."`
+	Image                   string `env:"SANDBOX_IMAGE" placeholder:"IMAGE" help:"A stored name or id, a registry reference, or the path of an archive; unset means the built-in toolbox."`
+	Runtime                 string `env:"SANDBOX_RUNTIME" default:"runc" help:"What isolates sessions: runc, crun, runsc or kata."`
+	RuntimePath             string `env:"SANDBOX_RUNTIME_PATH" placeholder:"PATH" help:"The runtime's program, or Kata's shim; unset means the one on PATH."`
+	RunscPlatform           string `env:"SANDBOX_RUNSC_PLATFORM" placeholder:"NAME" help:"gVisor's platform; unset means systrap, or ptrace in an old release."`
+	KataConfig              string `env:"SANDBOX_KATA_CONFIG" placeholder:"PATH" help:"Kata's configuration file; unset means its default."`
+	ContainerUser           string `env:"SANDBOX_CONTAINER_USER" default:"1000:1000" help:"UID[:GID] inside a session; never root."`
+	DefaultTmpfsMB          string `env:"SANDBOX_DEFAULT_TMPFS_MB" default:"512" help:"Size of /work in MiB, unless a session asks."`
+	MaxTmpfsMB              string `env:"SANDBOX_MAX_TMPFS_MB" default:"2048" help:"Largest /work in MiB."`
+	MaxCPUs                 string `env:"SANDBOX_MAX_CPUS" name:"max-cpus" default:"2" help:"Cores per session: default and ceiling."`
+	MaxMemMB                string `env:"SANDBOX_MAX_MEM_MB" default:"2048" help:"Memory per session in MiB: default and ceiling."`
+	MaxPids                 string `env:"SANDBOX_MAX_PIDS" default:"512" help:"Processes and threads per session: default and ceiling."`
+	MaxSessions             string `env:"SANDBOX_MAX_SESSIONS" default:"32" help:"Sessions open at once."`
+	MaxSessionsPerPrincipal string `env:"SANDBOX_MAX_SESSIONS_PER_PRINCIPAL" default:"0" help:"Sessions open at once for one token and tenant; 0 sets no such limit."`
+	WorkspaceRoot           string `env:"SANDBOX_WORKSPACE_ROOT" placeholder:"PATH" help:"Folder for durable workspaces; unset turns them off."`
+	WorkspaceMaxMB          string `env:"SANDBOX_WORKSPACE_MAX_MB" default:"10240" help:"Largest workspace in MiB."`
+	PoolSize                string `env:"SANDBOX_POOL_SIZE" default:"2" help:"Sandboxes kept started for new sessions; 0 turns the pool off."`
+	SessionIdleTTL          string `env:"SANDBOX_SESSION_IDLE_TTL" default:"15m" help:"A session ends after this long without a call."`
+	SessionMaxTTL           string `env:"SANDBOX_SESSION_MAX_TTL" default:"1h" help:"A session ends at this age."`
+	GCInterval              string `env:"SANDBOX_GC_INTERVAL" default:"1m" help:"How often expired sessions are collected."`
 }
 
 // config leaves Guest and Log to the caller.
@@ -77,6 +79,13 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 		IdleTTL:     c.duration("SESSION_IDLE_TTL", f.SessionIdleTTL),
 		MaxTTL:      c.duration("SESSION_MAX_TTL", f.SessionMaxTTL),
 		GCInterval:  c.duration("GC_INTERVAL", f.GCInterval),
+
+		MaxSessionsPerPrincipal: c.integer("MAX_SESSIONS_PER_PRINCIPAL", f.MaxSessionsPerPrincipal, 0, maxCount),
+		WorkspaceMaxMB:          c.integer("WORKSPACE_MAX_MB", f.WorkspaceMaxMB, 1, maxMegabytes),
+	}
+	if f.WorkspaceRoot != "" {
+		cfg.WorkspaceRoot, err = filepath.Abs(f.WorkspaceRoot)
+		c.check("WORKSPACE_ROOT", err)
 	}
 	return cfg, c.err
 }
@@ -102,41 +111,6 @@ func (f sandboxFlags) runtime(c *checker) runtime.Choice {
 		c.check("KATA_CONFIG", err)
 	}
 	return choice
-}
-
-// httpFlags say who may call.
-type httpFlags struct {
-	ListenAddr     string `env:"SANDBOX_LISTEN_ADDR" default:":9000" help:"[HOST]:PORT to listen on."`
-	AuthTokenFile  string `env:"SANDBOX_AUTH_TOKEN_FILE" placeholder:"PATH" help:"File that holds the bearer token, in place of SANDBOX_AUTH_TOKEN."`
-	AllowAnon      toggle `env:"SANDBOX_ALLOW_ANON" help:"Serve without a token. Whoever reaches the port can run code."`
-	AllowedOrigins string `env:"SANDBOX_ALLOWED_ORIGINS" placeholder:"URL,..." help:"Web origins that may call."`
-	MaxOutputBytes string `env:"SANDBOX_MAX_OUTPUT_BYTES" default:"1048576" help:"The most that one exec or read returns."`
-}
-
-// config takes the value of SANDBOX_AUTH_TOKEN, and leaves Log to the caller.
-func (f httpFlags) config(token string) (mcp.Config, error) {
-	var c checker
-	c.address("LISTEN_ADDR", f.ListenAddr)
-	cfg := mcp.Config{
-		AllowAnon:      c.boolean("ALLOW_ANON", string(f.AllowAnon)),
-		AllowedOrigins: c.origins("ALLOWED_ORIGINS", f.AllowedOrigins),
-		MaxOutputBytes: c.integer("MAX_OUTPUT_BYTES", f.MaxOutputBytes, 1, maxOutputBytes),
-		Version:        version,
-	}
-	var err error
-	switch {
-	case token != "" && f.AuthTokenFile != "":
-		c.check("AUTH_TOKEN_FILE", errors.New("SANDBOX_AUTH_TOKEN is set too; use only one"))
-	case token != "":
-		cfg.Token, err = cleanToken(token)
-		c.check("AUTH_TOKEN", err)
-	case f.AuthTokenFile != "":
-		cfg.Token, err = readToken(f.AuthTokenFile)
-		c.check("AUTH_TOKEN_FILE", err)
-	case !cfg.AllowAnon:
-		c.check("AUTH_TOKEN", errors.New("not set; set it or SANDBOX_AUTH_TOKEN_FILE, or SANDBOX_ALLOW_ANON=1 to serve without a token"))
-	}
-	return cfg, c.err
 }
 
 // environment returns the SANDBOX_ variables, without the prefix and trimmed.

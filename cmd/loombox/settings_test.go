@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"loombox/mcp/tokens"
 	"loombox/spec"
 	"loombox/supervisor"
 	"loombox/supervisor/runtime"
@@ -46,10 +47,11 @@ func TestDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := supervisor.Config{
-		StateDir: "/var/lib/loombox", Runtime: runtime.Choice{Name: "runc"}, MaxSessions: 32, PoolSize: 2, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
+		StateDir: "/var/lib/loombox", Runtime: runtime.Choice{Name: "runc"}, MaxSessions: 32, PoolSize: 2, WorkspaceMaxMB: 10240, IdleTTL: 15 * time.Minute, MaxTTL: time.Hour, GCInterval: time.Minute,
 		Policy: spec.Policy{User: spec.User{UID: 1000, GID: 1000}, Max: spec.Limits{CPU: 2, MemMB: 2048, TmpfsMB: 2048, Pids: 512}, DefaultTmpfsMB: 512},
 	}
-	if diff := cmp.Diff(want, got.sandbox); diff != "" || got.front.MaxOutputBytes != 1<<20 || got.front.AllowAnon || len(got.notices) > 0 {
+	if diff := cmp.Diff(want, got.sandbox); diff != "" || got.front.MaxOutputBytes != 1<<20 || got.front.AllowAnon ||
+		got.front.IgnoreTenants || got.front.Env.Vars != 0 || got.front.Certificate != nil || len(got.notices) > 0 {
 		t.Errorf("%+v\n%s", got, diff)
 	}
 }
@@ -79,7 +81,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"ALLOWED_ORIGINS=*", "ALLOWED_ORIGINS=a.example", "ALLOWED_ORIGINS=https://a.example/path", "MAX_OUTPUT_BYTES=0",
 		"RUNTIME=docker", "CONTAINER_USER=0:0", "MAX_CPUS=NaN", "MAX_CPUS=0", "MAX_MEM_MB=2G", "MAX_MEM_MB=63", "MAX_PIDS=15",
 		"MAX_TMPFS_MB=-1", "DEFAULT_TMPFS_MB=1.5", "MAX_SESSIONS=0", "POOL_SIZE=-1", "POOL_SIZE=1025", "SESSION_IDLE_TTL=15", "SESSION_MAX_TTL=-1h", "GC_INTERVAL=0s",
-		"TLS_CERT=c", "TLS_KEY=k", "TOKENS_FILE=t", "TENANT_ISOLATION=on", "MAX_SESSIONS_PER_PRINCIPAL=2", "ALLOW_EGRESS=maybe",
+		"TLS_CERT=c", "TLS_KEY=k", "TOKENS_FILE=t", "TENANT_ISOLATION=maybe", "MAX_SESSIONS_PER_PRINCIPAL=-1", "ALLOW_EGRESS=maybe",
+		"WORKSPACE_MAX_MB=0", "ALLOW_ENV_INJECTION=maybe", "MAX_ENV_VARS=0", "MAX_ENV_VALUE_BYTES=131072",
 	} {
 		name, _, _ := strings.Cut(setting, "=")
 		_, err := load(t, "AUTH_TOKEN=s3cret", setting)
@@ -107,14 +110,14 @@ func TestTokenFileAsPeopleSaveIt(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "token")
 	for content, want := range map[string]string{
 		"ab": "ab", "ab\n": "ab", "\uFEFFab\r\n\r\n": "ab", "\xff\xfea\x00b\x00\r\x00\n\x00": "ab",
-		"": "", "\n": "", "a\nb": "", strings.Repeat("a", maxTokenBytes+1): "",
+		"": "", "\n": "", "a\nb": "", strings.Repeat("a", tokens.MaxBytes+1): "",
 	} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		// A bad file must stop start-up, never fall back to anonymous mode.
-		if got, err := load(t, "AUTH_TOKEN_FILE="+path, "ALLOW_ANON=1"); got.front.Token != want || (err != nil) != (want == "") {
-			t.Errorf("%.20q: got %q, %v", content, got.front.Token, err)
+		if got, err := load(t, "AUTH_TOKEN_FILE="+path, "ALLOW_ANON=1"); (err != nil) != (want == "") || err == nil && !admits(got, want) {
+			t.Errorf("%.20q: %v", content, err)
 		}
 	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/alecthomas/kong"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"loombox/mcp/tokens"
 )
 
 // A checker parses settings and keeps the first mistake, under the setting's name.
@@ -98,8 +100,6 @@ func (t *toggle) Decode(ctx *kong.DecodeContext) error {
 	return nil
 }
 
-const maxTokenBytes = 4096
-
 // readToken reads a file as editors save it, with any byte-order mark and line end.
 func readToken(path string) (string, error) {
 	file, err := os.Open(path)
@@ -108,7 +108,7 @@ func readToken(path string) (string, error) {
 	}
 	defer func() { _ = file.Close() }()
 	text := transform.NewReader(file, textunicode.BOMOverride(transform.Nop))
-	data, err := io.ReadAll(io.LimitReader(text, 2*maxTokenBytes))
+	data, err := io.ReadAll(io.LimitReader(text, 2*tokens.MaxBytes))
 	if err != nil {
 		return "", err
 	}
@@ -121,8 +121,8 @@ func cleanToken(text string) (string, error) {
 	switch {
 	case token == "":
 		return "", errors.New("the token is empty")
-	case len(token) > maxTokenBytes:
-		return "", fmt.Errorf("the token is longer than %d bytes", maxTokenBytes)
+	case len(token) > tokens.MaxBytes:
+		return "", fmt.Errorf("the token is longer than %d bytes", tokens.MaxBytes)
 	case strings.ContainsFunc(token, unicode.IsControl):
 		return "", errors.New("the token must be one line, with no control characters")
 	}

@@ -2,9 +2,6 @@ package gate
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/hex"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -24,21 +21,18 @@ func admit(next http.Handler, w http.ResponseWriter, r *http.Request, name strin
 	next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, name)))
 }
 
-// Bearer admits requests that carry token. It compares digests, so that timing
-// reveals neither the token nor its length.
-func Bearer(token string) func(http.Handler) http.Handler {
-	want := sha256.Sum256([]byte(token))
-	name := "op_" + hex.EncodeToString(want[:8])
+// Bearer admits requests that carry a token which identify knows.
+func Bearer(identify func(token string) (name string, ok bool)) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 			given = strings.TrimSpace(given)
-			got := sha256.Sum256([]byte(given))
+			name, known := identify(given)
 			switch {
 			case !strings.EqualFold(scheme, "Bearer") || given == "":
 				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox"`)
 				Refuse(w, http.StatusUnauthorized, "unauthorized: send the server's token in the header 'Authorization: Bearer TOKEN'")
-			case subtle.ConstantTimeCompare(got[:], want[:]) != 1:
+			case !known:
 				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox", error="invalid_token"`)
 				Refuse(w, http.StatusUnauthorized, "unauthorized: wrong bearer token")
 			default:

@@ -32,11 +32,14 @@ func try(h http.Handler, host string, body io.Reader, header ...string) *httptes
 	return w
 }
 
+func only(token string) func(string) (string, bool) {
+	return func(given string) (string, bool) { return "owner", given == token }
+}
+
 func TestBearer(t *testing.T) {
-	h := Bearer("abc")(echoCaller)
+	h := Bearer(only("abc"))(echoCaller)
 	for _, value := range []string{"Bearer abc", "bearer  abc"} {
-		// The name is the start of the SHA-256 test vector for "abc".
-		if w := try(h, "builder-sidecar:9000", nil, "Authorization", value); w.Body.String() != "op_ba7816bf8f01cfea" {
+		if w := try(h, "builder-sidecar:9000", nil, "Authorization", value); w.Body.String() != "owner" {
 			t.Errorf("%q: %d %s", value, w.Code, w.Body)
 		}
 	}
@@ -47,7 +50,7 @@ func TestBearer(t *testing.T) {
 			t.Errorf("%q: %d %s, %d bytes unread", value, w.Code, w.Body, body.Len())
 		}
 	}
-	if w := try(Bearer("")(echoCaller), "localhost", nil, "Authorization", "Bearer "); w.Code != 401 {
+	if w := try(Bearer(only(""))(echoCaller), "localhost", nil, "Authorization", "Bearer "); w.Code != 401 {
 		t.Errorf("an empty token got %d", w.Code)
 	}
 }
@@ -139,7 +142,7 @@ const head = "POST / HTTP/1.1\r\nHost: localhost\r\n"
 var quiet = slog.New(slog.DiscardHandler)
 
 func TestHeaderLimits(t *testing.T) {
-	send := serve(t, NewServer(echoCaller, quiet))
+	send := serve(t, NewServer(echoCaller, HeaderRoom{}, quiet))
 	for headers, want := range map[string]int{
 		strings.Repeat("A: b\r\n", maxHeaders):                    200,
 		strings.Repeat("A: b\r\n", maxHeaders+1):                  431,
@@ -160,7 +163,7 @@ func TestDeadlinesCutSlowClientsAndNotLongCalls(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 		case <-time.After(2 * deadline):
 		}
-	}), quiet)
+	}), HeaderRoom{}, quiet)
 	s.ReadHeaderTimeout, s.ReadTimeout, s.WriteTimeout = deadline, deadline, deadline
 	send := serve(t, s)
 	for rest, want := range map[string]int{"": 0, "Content-Length: 2\r\n\r\n{": 408, "Content-Length: 2\r\n\r\n{}": 200} {
@@ -171,7 +174,7 @@ func TestDeadlinesCutSlowClientsAndNotLongCalls(t *testing.T) {
 }
 
 func TestRefusalsDoNotWaitForTheBody(t *testing.T) {
-	send := serve(t, NewServer(Bearer("abc")(echoCaller), quiet))
+	send := serve(t, NewServer(Bearer(only("abc"))(echoCaller), HeaderRoom{}, quiet))
 	if got, _ := send(head + "Content-Length: 10\r\n\r\n"); got != 401 {
 		t.Errorf("got %d, want 401", got)
 	}
@@ -181,7 +184,7 @@ func TestRefusalsDoNotWaitForTheBody(t *testing.T) {
 }
 
 func TestConnectionLimit(t *testing.T) {
-	s := NewServer(echoCaller, quiet)
+	s := NewServer(echoCaller, HeaderRoom{}, quiet)
 	s.maxOpen = 1
 	send := serve(t, s)
 	first, conn := send(head + "\r\n")

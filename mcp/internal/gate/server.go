@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
@@ -29,11 +30,14 @@ type Server struct {
 	open    atomic.Int64
 }
 
+// HeaderRoom is what a request may have on top of the ordinary limits on headers.
+type HeaderRoom struct{ Fields, Bytes int }
+
 // NewServer returns a Server for handler.
-func NewServer(handler http.Handler, log *slog.Logger) *Server {
+func NewServer(handler http.Handler, extra HeaderRoom, log *slog.Logger) *Server {
 	s := &Server{maxOpen: maxConnections, Server: http.Server{
-		Handler:           limitHeaders(handler),
-		MaxHeaderBytes:    maxHeaderBytes,
+		Handler:           limitHeaders(handler, maxHeaders+extra.Fields),
+		MaxHeaderBytes:    maxHeaderBytes + extra.Bytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      requestTimeout + writeTimeout,
@@ -48,8 +52,16 @@ func NewServer(handler http.Handler, log *slog.Logger) *Server {
 	return s
 }
 
-// Serve answers connections from l until the server is shut down.
-func (s *Server) Serve(l net.Listener) error { return s.Server.Serve(listener{l, s}) }
+// Serve answers connections from l until the server is shut down, over TLS if
+// TLSConfig is set. It never offers HTTP/2: the limits assume one request at a
+// time on a connection.
+func (s *Server) Serve(l net.Listener) error {
+	l = listener{l, s}
+	if s.TLSConfig != nil {
+		l = tls.NewListener(l, s.TLSConfig)
+	}
+	return s.Server.Serve(l)
+}
 
 type listener struct {
 	net.Listener
@@ -75,14 +87,14 @@ func (l listener) Accept() (net.Conn, error) {
 	}
 }
 
-func limitHeaders(next http.Handler) http.Handler {
+func limitHeaders(next http.Handler, limit int) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		count := 0
 		for _, values := range r.Header {
 			count += len(values)
 		}
-		if count > maxHeaders {
-			Refuse(w, http.StatusRequestHeaderFieldsTooLarge, "the request has %d headers; the limit is %d", count, maxHeaders)
+		if count > limit {
+			Refuse(w, http.StatusRequestHeaderFieldsTooLarge, "the request has %d headers; the limit is %d", count, limit)
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"os"
+	"sync/atomic"
+)
+
+// A keyPair is a TLS certificate and its key, as their files last held them.
+type keyPair struct {
+	certFile, keyFile string
+	current           atomic.Pointer[tls.Certificate]
+}
+
+// load reads the files. After an error the old certificate stays.
+func (p *keyPair) load() error {
+	var c checker
+	cert, err := os.ReadFile(p.certFile)
+	c.check("TLS_CERT", err)
+	key, err := os.ReadFile(p.keyFile)
+	c.check("TLS_KEY", err)
+	pair, err := tls.X509KeyPair(cert, key)
+	c.check("TLS_CERT and "+envPrefix+"TLS_KEY", err)
+	if c.err == nil {
+		p.current.Store(&pair)
+	}
+	return c.err
+}
+
+func (p *keyPair) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return p.current.Load(), nil
+}
+
+// reloadOn reads the tokens and the certificate again at each signal, until ctx ends.
+func (s serveSettings) reloadOn(ctx context.Context, signals <-chan os.Signal, log *slog.Logger) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			s.reload(log)
+		}
+	}
+}
+
+func (s serveSettings) reload(log *slog.Logger) {
+	if keys := s.front.Tokens; keys != nil {
+		if err := keys.Reload(); err != nil {
+			log.Error("SANDBOX_TOKENS_FILE was not reloaded; the old tokens stay", "error", err)
+		} else {
+			log.Info("tokens reloaded", "tokens", keys.Len())
+		}
+	}
+	if s.keyPair != nil {
+		if err := s.keyPair.load(); err != nil {
+			log.Error("SANDBOX_TLS_CERT was not reloaded; the old certificate stays", "error", err)
+		} else {
+			log.Info("certificate reloaded")
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"loombox/mcp/tokens"
+)
+
+type tokenCmd struct {
+	New tokenNewCmd `cmd:"" help:"Print a new token, once, and add its hash to the tokens file."`
+}
+
+type tokenNewCmd struct {
+	Name       string `arg:"" help:"Whose token it is. A name keeps its sessions and workspaces when its token changes."`
+	TokensFile string `env:"SANDBOX_TOKENS_FILE" placeholder:"PATH" help:"The server's tokens file; created if it is missing."`
+}
+
+func (c *tokenNewCmd) Run() error {
+	if c.TokensFile == "" {
+		return errors.New("SANDBOX_TOKENS_FILE: not set; set it, or give --tokens-file")
+	}
+	token, err := tokens.Add(c.TokensFile, c.Name)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Println(token); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "Added %s to %s. The token is not shown again. Send a running server SIGHUP to load it.\n"+
+		"Earlier tokens of this name work until you delete their lines.\n", c.Name, c.TokensFile)
+	return nil
+}

@@ -1,0 +1,87 @@
+package mcp
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"loombox/mcp/internal/gate"
+	"loombox/spec"
+)
+
+const (
+	envHeaderPrefix = "X-Loom-Sandbox-Env-"
+	maxEnvNameBytes = 256
+	// Linux gives a program 2 MiB of arguments and environment together. With
+	// more than this, the session would open and then start no command.
+	maxEnvBytes = 2<<20 - 256<<10
+)
+
+var envNamePattern = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+
+// EnvLimits bound the variables that headers set in a session. The zero value
+// turns injection off.
+type EnvLimits struct{ Vars, ValueBytes int }
+
+// headerRoom is what the variables need on top of the ordinary header limits.
+// Strangers get it too, so it stops a little past what open could accept.
+func (l EnvLimits) headerRoom() gate.HeaderRoom {
+	line := len(envHeaderPrefix) + maxEnvNameBytes + len(": \r\n") + l.ValueBytes
+	return gate.HeaderRoom{Fields: l.Vars, Bytes: min(l.Vars*line, 2*maxEnvBytes)}
+}
+
+// variables returns what header sets, as NAME=value. No error quotes a value.
+func (l EnvLimits) variables(header http.Header) ([]string, error) {
+	if l.Vars == 0 {
+		return nil, nil
+	}
+	var env []string
+	seen, size := map[string]bool{}, 0
+	for _, field := range slices.Sorted(maps.Keys(header)) {
+		name, ok := strings.CutPrefix(field, envHeaderPrefix)
+		if !ok {
+			continue
+		}
+		name = strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		for _, value := range header[field] {
+			if value == "" {
+				continue
+			}
+			entry := name + "=" + value
+			size += len(entry)
+			why := l.objection(name, value)
+			switch {
+			case why != "":
+			case seen[name]:
+				why = "more than one header sets it"
+			case len(env) == l.Vars:
+				why = fmt.Sprintf("it is past the limit of %d variables (SANDBOX_MAX_ENV_VARS)", l.Vars)
+			case size > maxEnvBytes:
+				why = fmt.Sprintf("it takes the variables past the limit of %d bytes in all", maxEnvBytes)
+			default:
+				env, seen[name] = append(env, entry), true
+				continue
+			}
+			return nil, fmt.Errorf("cannot set the variable %.80q: %s; change or remove its %s header", name, why, envHeaderPrefix+"*")
+		}
+	}
+	return env, nil
+}
+
+// objection says what is wrong with one variable, if anything is.
+func (l EnvLimits) objection(name, value string) string {
+	switch {
+	case len(name) > maxEnvNameBytes || !envNamePattern.MatchString(name):
+		return fmt.Sprintf("a name is [A-Z_][A-Z0-9_]*, of at most %d bytes", maxEnvNameBytes)
+	case spec.ReservedEnv(name):
+		return "the name is reserved"
+	case len(value) > l.ValueBytes:
+		return fmt.Sprintf("its value is over the limit of %d bytes (SANDBOX_MAX_ENV_VALUE_BYTES)", l.ValueBytes)
+	case strings.ContainsAny(value, "\r\n\x00"):
+		return "its value has a CR, LF or NUL"
+	}
+	return ""
+}

@@ -1,0 +1,66 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+
+	mcpserver "github.com/mark3labs/mcp-go/server"
+)
+
+type touchArgs struct {
+	SessionID string `json:"session_id" max:"128"`
+}
+
+type touchResult struct {
+	SessionID string `json:"session_id"`
+	ExpiresAt string `json:"expires_at"`
+}
+
+func (r touchResult) text() string {
+	return fmt.Sprintf("touched %s (expires at %s)", r.SessionID, r.ExpiresAt)
+}
+
+func (s *Server) touchTool() mcpserver.ServerTool {
+	return tool[touchArgs, touchResult]{
+		name:        "sandbox_touch",
+		title:       "Keep a sandbox open",
+		description: "Reset a session's idle timer during a long pause. Every other call on the session does so too. Its greatest age stays the same.",
+		idempotent:  true,
+		run:         s.touch,
+	}.bind(s.cfg.Log)
+}
+
+func (s *Server) touch(_ context.Context, c *call, a touchArgs) (touchResult, error) {
+	c.session = a.SessionID
+	info, err := s.sessions.Touch(c.who, a.SessionID)
+	return touchResult{SessionID: info.ID, ExpiresAt: timestamp(info.Expires)}, err
+}
+
+type closeRunArgs struct {
+	RootRunID string `json:"root_run_id" max:"256" doc:"The X-Loom-Root-Run header that the sessions were opened with."`
+}
+
+type closeRunResult struct {
+	RootRunID string `json:"root_run_id"`
+	Closed    int    `json:"closed"`
+}
+
+func (r closeRunResult) text() string {
+	return fmt.Sprintf("closed %d session(s) for run %s", r.Closed, r.RootRunID)
+}
+
+func (s *Server) closeRunTool() mcpserver.ServerTool {
+	return tool[closeRunArgs, closeRunResult]{
+		name:        "sandbox_close_run",
+		title:       "Close a run's sandboxes",
+		description: "Close all of your sessions that one run opened, as sandbox_close does.",
+		destructive: true,
+		idempotent:  true,
+		run:         s.closeRun,
+	}.bind(s.cfg.Log)
+}
+
+func (s *Server) closeRun(_ context.Context, c *call, a closeRunArgs) (closeRunResult, error) {
+	closed, err := s.sessions.CloseRun(c.who, a.RootRunID)
+	return closeRunResult{RootRunID: a.RootRunID, Closed: closed}, err
+}

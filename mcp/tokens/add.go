@@ -1,0 +1,80 @@
+package tokens
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Add makes a token for name and appends its hash to the tokens file at path,
+// which need not exist. The name's other tokens stay valid.
+func Add(path, name string) (token string, err error) {
+	if !namePattern.MatchString(name) {
+		return "", errName
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return "", err
+		}
+	}
+	// The lock is on the folder, because the file is replaced.
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = folder.Close() }()
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+		return "", fmt.Errorf("locking %s: %w", folder.Name(), err)
+	}
+
+	text, err := readText(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	token = "lbx_" + rand.Text()
+	text = appendLine(text, fmt.Sprintf("%s %s%x", name, hashPrefix, sha256.Sum256([]byte(token))))
+	if _, err := parse(text, nil); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	if err := replace(path, text); err != nil {
+		return "", err
+	}
+	return token, folder.Sync()
+}
+
+// appendLine keeps to the line ends that text has.
+func appendLine(text, line string) string {
+	end := "\n"
+	if strings.Contains(text, "\r\n") {
+		end = "\r\n"
+	}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += end
+	}
+	return text + line + end
+}
+
+// replace swaps in a file of mode 0600, with the old one's owner.
+func replace(path, text string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), ".tokens-*")
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	if old, statErr := os.Stat(path); statErr == nil {
+		err = errors.Join(err, file.Chown(int(old.Sys().(*syscall.Stat_t).Uid), -1))
+	}
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+// Package tokens tells callers apart by their bearer tokens. It keeps only
+// digests, and none of its errors quotes a token or a line of the file.
+package tokens
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"fmt"
+	"sync/atomic"
+)
+
+// An identity names its owner's workspaces on disk. The prefixes keep a name
+// from the file from ever being the operator's, or the anonymous caller's.
+const (
+	operatorPrefix = "op_"
+	namedPrefix    = "name:"
+)
+
+type digest = [sha256.Size]byte
+
+type key struct {
+	identity string
+	digest   digest
+}
+
+// A Keyring holds the operator's token and those of a tokens file.
+type Keyring struct {
+	operator []key // at most one
+	path     string
+	keys     atomic.Pointer[[]key]
+}
+
+// NewKeyring returns a Keyring of the operator's token and the tokens file at
+// path. Either may be empty.
+func NewKeyring(operator, path string) (*Keyring, error) {
+	k := &Keyring{path: path}
+	if operator != "" {
+		sum := sha256.Sum256([]byte(operator))
+		k.operator = []key{{operatorPrefix + hex.EncodeToString(sum[:8]), sum}}
+	}
+	k.keys.Store(&k.operator)
+	if err := k.Reload(); err != nil {
+		return nil, err
+	}
+	return k, nil
+}
+
+// Reload reads the tokens file again. After an error the old tokens stay.
+func (k *Keyring) Reload() error {
+	if k.path == "" {
+		return nil
+	}
+	text, err := readText(k.path)
+	if err != nil {
+		return err
+	}
+	keys, err := parse(text, k.operator)
+	if err != nil {
+		return fmt.Errorf("%s: %w", k.path, err)
+	}
+	k.keys.Store(&keys)
+	return nil
+}
+
+// Len returns the number of tokens.
+func (k *Keyring) Len() int { return len(*k.keys.Load()) }
+
+// Identify returns whose token this is. It compares digests, and all of them,
+// so that timing reveals neither a token, nor its length, nor its place.
+func (k *Keyring) Identify(token string) (identity string, ok bool) {
+	sum, keys, found := sha256.Sum256([]byte(token)), *k.keys.Load(), -1
+	for i := range keys {
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(sum[:], keys[i].digest[:]), i, found)
+	}
+	if found < 0 {
+		return "", false
+	}
+	return keys[found].identity, true
+}
