@@ -15,9 +15,9 @@ import (
 const (
 	envHeaderPrefix = "X-Loom-Sandbox-Env-"
 	maxEnvNameBytes = 256
-	// Linux gives a program 2 MiB of arguments and environment together. With
-	// more than this, the session would open and then start no command.
-	maxEnvBytes = 2<<20 - 256<<10
+	// Headers are read before the token is known. This is twice what Linux
+	// gives a program, so it turns away nothing that could work.
+	maxEnvHeaderBytes = 4 << 20
 )
 
 var envNamePattern = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
@@ -27,10 +27,9 @@ var envNamePattern = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
 type EnvLimits struct{ Vars, ValueBytes int }
 
 // headerRoom is what the variables need on top of the ordinary header limits.
-// Strangers get it too, so it stops a little past what open could accept.
 func (l EnvLimits) headerRoom() gate.HeaderRoom {
 	line := len(envHeaderPrefix) + maxEnvNameBytes + len(": \r\n") + l.ValueBytes
-	return gate.HeaderRoom{Fields: l.Vars, Bytes: min(l.Vars*line, 2*maxEnvBytes)}
+	return gate.HeaderRoom{Fields: l.Vars, Bytes: min(l.Vars*line, maxEnvHeaderBytes)}
 }
 
 // variables returns what header sets, as NAME=value. No error quotes a value.
@@ -39,7 +38,7 @@ func (l EnvLimits) variables(header http.Header) ([]string, error) {
 		return nil, nil
 	}
 	var env []string
-	seen, size := map[string]bool{}, 0
+	seen := map[string]bool{}
 	for _, field := range slices.Sorted(maps.Keys(header)) {
 		name, ok := strings.CutPrefix(field, envHeaderPrefix)
 		if !ok {
@@ -50,8 +49,6 @@ func (l EnvLimits) variables(header http.Header) ([]string, error) {
 			if value == "" {
 				continue
 			}
-			entry := name + "=" + value
-			size += len(entry)
 			why := l.objection(name, value)
 			switch {
 			case why != "":
@@ -59,10 +56,8 @@ func (l EnvLimits) variables(header http.Header) ([]string, error) {
 				why = "more than one header sets it"
 			case len(env) == l.Vars:
 				why = fmt.Sprintf("it is past the limit of %d variables (SANDBOX_MAX_ENV_VARS)", l.Vars)
-			case size > maxEnvBytes:
-				why = fmt.Sprintf("it takes the variables past the limit of %d bytes in all", maxEnvBytes)
 			default:
-				env, seen[name] = append(env, entry), true
+				env, seen[name] = append(env, name+"="+value), true
 				continue
 			}
 			return nil, fmt.Errorf("cannot set the variable %.80q: %s; change or remove its %s header", name, why, envHeaderPrefix+"*")

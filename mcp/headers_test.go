@@ -90,7 +90,7 @@ func TestVariablesWithinTheLimitsAreTakenAndFitTheHeaders(t *testing.T) {
 			header.Set(fmt.Sprintf("%sV%02d", envHeaderPrefix, i), value)
 		}
 		got, err := limits.variables(header)
-		within := count <= limits.Vars && len(value) <= limits.ValueBytes && count*len("V00="+value) <= maxEnvBytes
+		within := count <= limits.Vars && len(value) <= limits.ValueBytes
 		if (err == nil) != within || within && len(got) != count {
 			t.Fatalf("%d variables, %v", len(got), err)
 		}

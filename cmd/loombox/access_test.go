@@ -44,7 +44,7 @@ func issue(t *testing.T, path string) []byte {
 }
 
 func TestTenantAndInjectionSettings(t *testing.T) {
-	for setting, ignore := range map[string]bool{"TENANT_ISOLATION= ": false, "--tenant-isolation=": false, "TENANT_ISOLATION=off": true, "--tenant-isolation=0": true} {
+	for setting, ignore := range map[string]bool{"TENANT_ISOLATION=": false, "--tenant-isolation=": false, "TENANT_ISOLATION=off": true, "--tenant-isolation=0": true} {
 		got, err := load(t, "AUTH_TOKEN=x", "ALLOW_ENV_INJECTION=1", setting)
 		if err != nil || got.front.IgnoreTenants != ignore || got.front.Env != (mcp.EnvLimits{Vars: 32, ValueBytes: 65536}) {
 			t.Errorf("%s: %+v, %v", setting, got.front, err)

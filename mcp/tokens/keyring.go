@@ -55,6 +55,9 @@ func (k *Keyring) Reload() error {
 	if err != nil {
 		return err
 	}
+	if text == "" && k.Len() > len(k.operator) {
+		return fmt.Errorf("%s is empty, as after a failed write; to revoke every token, leave a comment in it", k.path)
+	}
 	keys, err := parse(text, k.operator)
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.path, err)

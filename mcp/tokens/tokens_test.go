@@ -86,6 +86,10 @@ func TestABadFileIsExplainedAndKeepsTheOldTokens(t *testing.T) {
 		}
 		expect(t, k, map[string]string{"old": "name:ci", "s3cret1": ""})
 	}
+	save(t, path, "")
+	if err := k.Reload(); err == nil || k.Len() != 2 {
+		t.Errorf("a truncated file: %d left, %v", k.Len(), err)
+	}
 	save(t, path, "# ci old\n")
 	if err := k.Reload(); err != nil || k.Len() != 1 {
 		t.Errorf("revoking the last token: %d left, %v", k.Len(), err)
