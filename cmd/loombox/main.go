@@ -19,14 +19,15 @@ import (
 func init() { runtime.LockOSThread() }
 
 type commandLine struct {
-	Serve   serveCmd   `cmd:"" help:"Serve sandboxes as MCP tools. The token comes from SANDBOX_AUTH_TOKEN or a file."`
-	Doctor  doctorCmd  `cmd:"" help:"Check that this host can run sandboxes, and say how to fix what fails."`
-	Health  healthCmd  `cmd:"" help:"Exit 0 if the server on this host is ready to open sessions."`
-	Bundle  bundleCmd  `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`
-	Image   imageCmd   `cmd:"" help:"Pull, import, list and remove images."`
-	Toolbox toolboxCmd `cmd:"" help:"Build the toolbox image, a variant of it, or loomcycle on top of it."`
-	Token   tokenCmd   `cmd:"" help:"Make named tokens."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Serve     serveCmd     `cmd:"" help:"Serve sandboxes as MCP tools. The token comes from SANDBOX_AUTH_TOKEN or a file."`
+	Doctor    doctorCmd    `cmd:"" help:"Check that this host can run sandboxes, and say how to fix what fails."`
+	Health    healthCmd    `cmd:"" help:"Exit 0 if the server on this host is ready to open sessions."`
+	Bundle    bundleCmd    `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`
+	Image     imageCmd     `cmd:"" help:"Pull, import, list and remove images."`
+	Toolbox   toolboxCmd   `cmd:"" help:"Build the toolbox image, a variant of it, or loomcycle on top of it."`
+	Token     tokenCmd     `cmd:"" help:"Make named tokens."`
+	Workspace workspaceCmd `cmd:"" help:"List, move and remove durable workspaces."`
+	Version   versionCmd   `cmd:"" help:"Print the version."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`
 }

@@ -23,7 +23,7 @@ type meter struct {
 	limit       int64
 	first, last disk
 	walked      bool  // in this session
-	least       int64 // the smallest result in this session
+	base        int64 // the size from which growth counts while it is full
 }
 
 func (m *meter) full() bool {
@@ -38,8 +38,8 @@ func (m *meter) overrun() bool { return m.Used > m.limit && m.Mark > 0 && m.Used
 
 // ceiling is the size over which the session ends.
 func (m *meter) ceiling() int64 {
-	if m.least > m.limit || m.last.low() {
-		return m.least + slack
+	if m.base > m.limit || m.last.low() {
+		return m.base + slack
 	}
 	return m.limit
 }
@@ -78,8 +78,8 @@ func (m *meter) measured(size, paid int64) error {
 	} else if !m.walked && m.Mark == 0 {
 		m.Mark = size
 	}
-	if !m.walked || size < m.least {
-		m.least = size
+	if !m.walked || size < m.base || size <= m.limit && !m.last.low() {
+		m.base = size
 	}
 	m.Used, m.Debt, m.Opens, m.walked = size, m.Debt-paid, 0, true
 	return verdict

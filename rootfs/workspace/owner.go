@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strings"
 )
 
 // Owner is a principal.
@@ -29,6 +30,14 @@ func CheckName(name string) error {
 		return fmt.Errorf("workspace name %.80q is not valid: use 1 to 64 of a-z, 0-9, _ and -, starting with a letter or digit", name)
 	}
 	return nil
+}
+
+// Check says why no caller can be this owner.
+func (o Owner) Check() error {
+	if token, named := strings.CutPrefix(o.Name, "name:"); named && token != "" || sidecarFolder.MatchString(o.Name) {
+		return nil
+	}
+	return fmt.Errorf("owner %.80q is not valid: use name:NAME for a named token, op_ and 16 hex digits for the shared one, or anon", o.Name)
 }
 
 // folder holds the owner's workspaces. The length keeps the two parts apart,

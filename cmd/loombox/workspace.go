@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/docker/go-units"
+
+	"loombox/rootfs/workspace"
+	"loombox/spec"
+)
+
+type workspaceCmd struct {
+	List workspaceListCmd `cmd:"" aliases:"ls" help:"List the workspaces, with their owners and sizes."`
+	Mv   workspaceMvCmd   `cmd:"" help:"Give a workspace that is not in use another tenant, owner or name."`
+	Rm   workspaceRmCmd   `cmd:"" help:"Delete a workspace that is not in use."`
+}
+
+// workspaceRootFlag says where the workspaces are.
+type workspaceRootFlag struct {
+	WorkspaceRoot string `env:"SANDBOX_WORKSPACE_ROOT" placeholder:"PATH" help:"Folder of the durable workspaces."`
+}
+
+func (f workspaceRootFlag) open() (*workspace.Root, error) {
+	if f.WorkspaceRoot == "" {
+		return nil, errors.New("SANDBOX_WORKSPACE_ROOT: set it, or pass --workspace-root")
+	}
+	if os.Geteuid() != 0 {
+		return nil, errors.New("workspaces need root; run this with sudo")
+	}
+	if _, err := os.Stat(f.WorkspaceRoot); err != nil {
+		return nil, fmt.Errorf("SANDBOX_WORKSPACE_ROOT: %w", err)
+	}
+	// The user and the limit matter only to sessions.
+	root, err := workspace.OpenRoot(f.WorkspaceRoot, spec.User{}, maxMegabytes)
+	if err != nil {
+		return nil, fmt.Errorf("SANDBOX_WORKSPACE_ROOT: %w", err)
+	}
+	return root, nil
+}
+
+type workspaceListCmd struct {
+	JSON bool              `help:"Print a JSON array."`
+	Root workspaceRootFlag `embed:""`
+}
+
+type workspaceRow struct {
+	Owner  string `json:"owner"`
+	Tenant string `json:"tenant"`
+	Name   string `json:"name"`
+	Bytes  int64  `json:"bytes"`
+	InUse  bool   `json:"in_use"`
+	Path   string `json:"path"`
+}
+
+func (c *workspaceListCmd) Run(ctx context.Context) error {
+	root, err := c.Root.open()
+	if err != nil {
+		return err
+	}
+	all, err := root.List(ctx)
+	if err != nil {
+		return err
+	}
+	rows := make([]workspaceRow, len(all))
+	for i, w := range all {
+		rows[i] = workspaceRow{w.Owner.Name, w.Owner.Tenant, w.Name, w.Bytes, w.InUse, w.Dir}
+	}
+	if c.JSON {
+		return json.NewEncoder(os.Stdout).Encode(rows)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "OWNER\tTENANT\tNAME\tSIZE\tIN USE")
+	for _, row := range rows {
+		inUse := "no"
+		if row.InUse {
+			inUse = "yes"
+		}
+		// Callers choose the tenant, so it is quoted for the terminal.
+		fmt.Fprintf(table, "%s\t%q\t%s\t%s\t%s\n", cmp.Or(row.Owner, "?"), row.Tenant, row.Name, units.BytesSize(float64(row.Bytes)), inUse)
+	}
+	return table.Flush()
+}
+
+// workspaceArgs name one workspace.
+type workspaceArgs struct {
+	Owner  string            `arg:"" help:"As listed: name:NAME, op_HEX or anon."`
+	Name   string            `arg:"" help:"The workspace's name."`
+	Tenant string            `help:"Its tenant; unset means none."`
+	Root   workspaceRootFlag `embed:""`
+}
+
+// change applies an action to the workspace, and reports it as done.
+func (a workspaceArgs) change(done string, action func(*workspace.Root, workspace.Owner) error) error {
+	owner := workspace.Owner{Name: a.Owner, Tenant: a.Tenant}
+	if err := errors.Join(owner.Check(), workspace.CheckName(a.Name)); err != nil {
+		return err
+	}
+	root, err := a.Root.open()
+	if err != nil {
+		return err
+	}
+	if err := action(root, owner); err != nil {
+		return fmt.Errorf("%s of %s, tenant %q: %w", a.Name, a.Owner, a.Tenant, err)
+	}
+	_, err = fmt.Println(done, a.Name)
+	return err
+}
+
+type workspaceMvCmd struct {
+	From     workspaceArgs `embed:""`
+	ToOwner  string        `placeholder:"OWNER" help:"The new owner; unset means the same."`
+	ToTenant *string       `placeholder:"TENANT" help:"The new tenant, or '' for none; unset means the same."`
+	ToName   string        `placeholder:"NAME" help:"The new name; unset means the same."`
+}
+
+func (c *workspaceMvCmd) Run() error {
+	if c.ToOwner == "" && c.ToTenant == nil && c.ToName == "" {
+		return errors.New("say where to: --to-tenant, --to-owner or --to-name")
+	}
+	return c.From.change("moved", func(root *workspace.Root, from workspace.Owner) error {
+		to := workspace.Owner{Name: cmp.Or(c.ToOwner, from.Name), Tenant: *cmp.Or(c.ToTenant, &from.Tenant)}
+		if err := to.Check(); err != nil {
+			return err
+		}
+		return root.Move(from, c.From.Name, to, cmp.Or(c.ToName, c.From.Name))
+	})
+}
+
+type workspaceRmCmd struct {
+	Target workspaceArgs `embed:""`
+}
+
+func (c *workspaceRmCmd) Run(ctx context.Context) error {
+	return c.Target.change("removed", func(root *workspace.Root, owner workspace.Owner) error {
+		return root.Remove(ctx, owner, c.Target.Name)
+	})
+}
