@@ -40,6 +40,9 @@ services:
     stop_grace_period: 1m
     environment:
       SANDBOX_AUTH_TOKEN: *token
+      # Both are off when empty. /var/lib/loombox/workspaces is on the volume.
+      SANDBOX_WORKSPACE_ROOT: ${SANDBOX_WORKSPACE_ROOT:-}
+      SANDBOX_ALLOW_ENV_INJECTION: ${SANDBOX_ALLOW_ENV_INJECTION:-}
     volumes:
       - loombox-state:/var/lib/loombox
     healthcheck:

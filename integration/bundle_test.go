@@ -66,13 +66,10 @@ func printedLayer(t *testing.T, srv *harness.Server) layer {
 func TestBundleNamesTheToolsThatAreServed(t *testing.T) {
 	t.Parallel()
 	srv := harness.Shared(t)
-	raw, err := srv.Client.Request(t.Context(), "tools/list", client.Args{})
-	harness.Check(t, err)
-	var list struct{ Tools []struct{ Name string } }
-	harness.Check(t, json.Unmarshal(raw, &list))
-	var served, granted []string
-	for _, tool := range list.Tools {
-		served, granted = append(served, tool.Name), append(granted, "mcp__sandbox__"+tool.Name)
+	served := servedTools(t, srv.Client)
+	var granted []string
+	for _, name := range served {
+		granted = append(granted, "mcp__sandbox__"+name)
 	}
 	same := func(what string, got, want []string) {
 		t.Helper()

@@ -46,6 +46,14 @@ func TestBadSettingsGiveOneLine(t *testing.T) {
 		"SANDBOX_SESSION_IDLE_TTL=15",
 		"SANDBOX_SESSION_MAX_TTL=-1h",
 		"SANDBOX_GC_INTERVAL=0s",
+		"SANDBOX_TOKENS_FILE=/no/such/tokens",
+		"SANDBOX_TENANT_ISOLATION=perhaps",
+		"SANDBOX_MAX_SESSIONS_PER_PRINCIPAL=-1",
+		"SANDBOX_TLS_CERT=/no/such/cert.pem",
+		"SANDBOX_TLS_KEY=/no/such/key.pem",
+		"SANDBOX_ALLOW_ENV_INJECTION=perhaps",
+		"SANDBOX_MAX_ENV_VARS=-1",
+		"SANDBOX_MAX_ENV_VALUE_BYTES=64K",
 	} {
 		t.Run(setting, func(t *testing.T) {
 			name, _, _ := strings.Cut(setting, "=")

@@ -147,6 +147,8 @@ func TestSDKClientAtEveryRevision(t *testing.T) {
 				{"sandbox_exec", args{"session_id": id, "command": "true"}, false, ""},
 				{"sandbox_exec", args{"session_id": id, "command": "cat in; exit 3"}, true, "whisper"},
 				{"sandbox_list", args{}, false, id},
+				{"sandbox_touch", args{"session_id": id}, false, id},
+				{"sandbox_close_run", args{"root_run_id": "no-such-run"}, false, "no-such-run"},
 				{"sandbox_read", args{"session_id": id, "path": "absent"}, true, "absent"},
 				{"sandbox_write", args{"session_id": id, "path": "../up", "content": ""}, true, "/work"},
 				{"sandbox_open", args{"colour": "red"}, true, "colour"},
@@ -172,12 +174,15 @@ func TestToolDeclarations(t *testing.T) {
 		required, optional    []string
 		readOnly, destructive bool
 	}{
-		"sandbox_open":  {optional: []string{"network", "tmpfs_mb", "cpu", "mem_mb", "pids"}},
+		"sandbox_open":  {optional: []string{"network", "tmpfs_mb", "cpu", "mem_mb", "pids", "workspace"}},
 		"sandbox_exec":  {required: []string{"command", "session_id"}, optional: []string{"timeout_seconds", "max_output_bytes"}, destructive: true},
 		"sandbox_write": {required: []string{"content", "path", "session_id"}, optional: []string{"encoding"}, destructive: true},
 		"sandbox_read":  {required: []string{"path", "session_id"}, optional: []string{"max_bytes", "encoding", "offset"}, readOnly: true},
 		"sandbox_close": {required: []string{"session_id"}, destructive: true},
 		"sandbox_list":  {readOnly: true},
+
+		"sandbox_touch":     {required: []string{"session_id"}},
+		"sandbox_close_run": {required: []string{"root_run_id"}, destructive: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tool := tools[name]

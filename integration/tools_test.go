@@ -215,5 +215,6 @@ func TestBadArgumentsNameTheCause(t *testing.T) {
 	harness.Fails(t, srv.Call(t, "sandbox_list", args{"all": true}), "all")
 	harness.Fails(t, srv.Call(t, "sandbox_open", args{"network": "host"}), "network", "none", "egress")
 	harness.Fails(t, srv.Call(t, "sandbox_open", args{"memory": 128}), "memory", "mem_mb")
+	harness.Fails(t, srv.Call(t, "sandbox_open", args{"workspace": "kept"}), "SANDBOX_WORKSPACE_ROOT")
 	harness.Equal(t, "what the refused calls made", s.Run(t, "ls -A"), "")
 }

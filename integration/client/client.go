@@ -7,6 +7,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,6 +39,8 @@ type Client struct {
 	Host string
 	// Header replaces or adds request headers.
 	Header http.Header
+	// HTTP replaces the usual HTTP client, as one must to trust a test's certificate.
+	HTTP *http.Client
 }
 
 // With returns a copy of c that also sends a header.
@@ -129,7 +132,7 @@ func (c Client) Post(ctx context.Context, body io.Reader) (*http.Response, error
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	maps.Copy(req.Header, c.Header)
-	return transport.Do(req)
+	return cmp.Or(c.HTTP, transport).Do(req)
 }
 
 func (c Client) request(ctx context.Context, id int64, method string, params Args) (json.RawMessage, error) {

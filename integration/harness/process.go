@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -30,6 +31,8 @@ type Config struct {
 	Binary string
 	// Wrap is a command that execs the arguments which follow it.
 	Wrap []string
+	// HTTPS is a client that trusts the server's certificate, if it has one.
+	HTTPS *http.Client
 }
 
 func (c Config) environ(image string) []string {

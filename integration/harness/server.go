@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ const toolboxPatience = 20 * time.Minute
 // Server is a running `loombox serve`.
 type Server struct {
 	*process
-	// URL is http://HOST:PORT.
+	// URL is http://HOST:PORT, or https://HOST:PORT.
 	URL string
 	// Client calls the server with its token.
 	Client client.Client
@@ -71,7 +72,7 @@ func Launch(t testing.TB, c Config) *Server {
 	if c.State == "" {
 		c.State = State(t)
 	}
-	s := &Server{process: spawn(t, c), State: c.State}
+	s := &Server{process: spawn(t, c), State: c.State, Client: client.Client{HTTP: c.HTTPS}}
 	t.Cleanup(func() {
 		s.Stop(t)
 		s.logIfFailed(t, 0)
@@ -117,6 +118,13 @@ func stopShared() error {
 	return shared.server.stop()
 }
 
+// As returns the server as another caller sees it. Stop or kill the original only.
+func (s *Server) As(c client.Client) *Server {
+	view := *s
+	view.Client = c
+	return &view
+}
+
 // Listening waits until the server has an address, and reports false if it exits instead.
 func (s *Server) Listening() bool { return s.awaitAddr(Patience) }
 
@@ -126,7 +134,10 @@ func (s *Server) awaitAddr(patience time.Duration) bool {
 		for _, line := range s.LogLines() {
 			if line.Msg == "listening" {
 				s.URL = "http://" + line.Addr
-				s.Client = client.Client{URL: s.URL + "/mcp", Token: s.token()}
+				if s.Client.HTTP != nil {
+					s.URL = "https://" + line.Addr
+				}
+				s.Client.URL, s.Client.Token = s.URL+"/mcp", s.token()
 				return true
 			}
 		}
@@ -172,7 +183,7 @@ func (s *Server) get(path string) (int, string, error) {
 	if err != nil {
 		return 0, "", err
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := cmp.Or(s.Client.HTTP, http.DefaultClient).Do(req)
 	if err != nil {
 		return 0, "", err
 	}
