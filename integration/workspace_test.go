@@ -190,3 +190,14 @@ func TestWorkspaceCommands(t *testing.T) {
 	root.command(t, 1, "no such workspace", "rm", tokenOwner, "project", "--tenant", tenant)
 	root.command(t, 0, "project", "list")
 }
+
+func TestWorkspaceRefusesSpaceBeyondTheEndOfAFile(t *testing.T) {
+	t.Parallel()
+	server := harness.Start(t, "SANDBOX_WORKSPACE_ROOT="+filepath.Join(t.TempDir(), "workspaces"))
+	s := server.Open(t, args{"workspace": "a"})
+	harness.Equal(t, "an ordinary fallocate", s.Run(t, "fallocate -l 1M f && stat -c %s f"), "1048576")
+	harness.Fails(t, s.Exec(t, "fallocate -n -l 2M f"), "not permitted")
+	const ioctl = `python3 -c 'import fcntl; fcntl.ioctl(open("f", "r+"), %d, bytes(48))'`
+	harness.Fails(t, s.Exec(t, fmt.Sprintf(ioctl, 0x40305828)), "not permitted") // FS_IOC_RESVSP
+	s.Run(t, fmt.Sprintf(ioctl, 0x5451))                                         // FIOCLEX
+}

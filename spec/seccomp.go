@@ -73,6 +73,25 @@ var seccompFilter = sync.OnceValues(func() (*specs.LinuxSeccomp, error) {
 	return filter, nil
 })
 
+// withoutPreallocation refuses the ways to take disk space beyond a file's end.
+// They ignore RLIMIT_FSIZE, and one call could fill the disk.
+func withoutPreallocation(filter specs.LinuxSeccomp) *specs.LinuxSeccomp {
+	var rules []specs.LinuxSyscall
+	for _, rule := range filter.Syscalls {
+		rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return name == "fallocate" || name == "ioctl" })
+		rules = append(rules, rule)
+	}
+	rules = append(rules, allow("fallocate", equal(1, 0)), allow("fallocate", equal(1, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE)))
+	// FS_IOC_RESVSP and its kin share all but their last byte. Allow any request
+	// that differs from them in a bit.
+	const reserveSpace = 0x40305800
+	for bit := uint64(1 << 8); bit < 1<<32; bit <<= 1 {
+		rules = append(rules, allow("ioctl", specs.LinuxSeccompArg{Index: 1, Op: specs.OpMaskedEqual, Value: bit, ValueTwo: bit &^ reserveSpace}))
+	}
+	filter.Syscalls = rules
+	return &filter
+}
+
 func allow(name string, conditions ...specs.LinuxSeccompArg) specs.LinuxSyscall {
 	return specs.LinuxSyscall{Names: []string{name}, Action: specs.ActAllow, Args: conditions}
 }

@@ -63,6 +63,9 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 	if err != nil {
 		return nil, fmt.Errorf("build the seccomp filter: %w", err)
 	}
+	if s.Workspace != "" {
+		filter = withoutPreallocation(*filter)
+	}
 	uids, gids := s.IDMappings()
 	oci := &specs.Spec{
 		Version:     specs.Version,

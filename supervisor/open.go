@@ -134,7 +134,7 @@ func (s *Supervisor) release(session *session) {
 }
 
 func (s *Supervisor) fullError() error {
-	return fmt.Errorf("the workspace is over its limit of %d MB; no file can be written until some are removed", s.config.WorkspaceMaxMB)
+	return fmt.Errorf("the workspace is over its limit of %d MB, or its disk is nearly full; no file can be written until some are removed", s.config.WorkspaceMaxMB)
 }
 
 func newID() string {

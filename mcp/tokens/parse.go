@@ -101,6 +101,8 @@ func parseToken(word string) (digest, error) {
 			return digest{}, errors.New("a hashed token is sha256: and 64 hex digits")
 		}
 		return digest(sum), nil
+	case len(word) >= len("sha") && strings.HasPrefix(hashPrefix, strings.ToLower(word)):
+		return digest{}, errors.New("the line is cut short")
 	case len(word) > MaxBytes:
 		return digest{}, fmt.Errorf("the token is longer than %d bytes", MaxBytes)
 	case strings.ContainsFunc(word, func(r rune) bool { return r < '!' || r > '~' }):
