@@ -13,6 +13,10 @@ const (
 	WorkDir   = "/work"
 	GuestPath = "/.loombox/guest"
 	Hostname  = "sandbox"
+	// The two ends of the link of a sandbox with egress. The range is set aside
+	// for such links (RFC 7335), and so clashes with no network of the operator's.
+	GatewayAddr = "192.0.0.1"
+	SandboxAddr = "192.0.0.2"
 )
 
 // ManagedLabel is "1" on the containers that a sweep may remove.
@@ -42,6 +46,8 @@ type Sandbox struct {
 	Views string
 	// Workspace, if set, is the folder to mount at WorkDir in place of a tmpfs.
 	Workspace string
+	// NetNS, if set, is a network namespace to join.
+	NetNS string
 	// Cgroup is the path of its cgroup.
 	Cgroup string
 }
@@ -86,7 +92,7 @@ func (s Sandbox) OCI() (*specs.Spec, error) {
 				{Type: specs.UserNamespace},
 				{Type: specs.PIDNamespace},
 				{Type: specs.MountNamespace},
-				{Type: specs.NetworkNamespace}, // empty but for loopback
+				{Type: specs.NetworkNamespace, Path: s.NetNS}, // empty but for loopback, and a link for egress
 				{Type: specs.IPCNamespace},
 				{Type: specs.UTSNamespace},
 				{Type: specs.CgroupNamespace},

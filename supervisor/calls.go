@@ -72,6 +72,8 @@ type Exit struct {
 	TimedOut     bool
 	// MemoryKills counts the processes killed meanwhile at the session's limit, MemMB.
 	MemoryKills, MemMB int
+	// Denied says what egress refused the session meanwhile.
+	Denied []string
 }
 
 // Exec runs a command. A time-out, or the end of ctx, kills all that it started.
@@ -87,7 +89,10 @@ func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, comma
 		limited, cancel := context.WithTimeout(ctx, command.Timeout)
 		defer cancel()
 		result, err := box.Exec(limited, run)
-		exit = Exit{Code: result.Code, Signal: result.Signal, TimedOut: result.Killed, MemoryKills: result.MemoryKills, MemMB: box.Limits.MemMB}
+		exit = Exit{
+			Code: result.Code, Signal: result.Signal, TimedOut: result.Killed,
+			MemoryKills: result.MemoryKills, MemMB: box.Limits.MemMB, Denied: result.Denied,
+		}
 		if err == nil && result.Killed && ctx.Err() != nil {
 			return fmt.Errorf("the command was killed: %w", context.Cause(ctx))
 		}

@@ -28,6 +28,10 @@ type OpenRequest struct {
 	Env []string
 	// Workspace names a durable folder to be its /work.
 	Workspace string
+	// Egress asks for a network, which the server may not allow.
+	Egress bool
+	// Alias is the name under which its servers are exposed, if any.
+	Alias string
 }
 
 // Open starts a session.
@@ -40,7 +44,11 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 	}
 	s.traffic.begin()
 	defer s.traffic.end()
-	session := &session{slot: slot{id: newID(), owner: owner, workspace: request.Workspace}, run: request.Run, gone: make(chan struct{})}
+	session := &session{
+		slot: slot{id: newID(), owner: owner, workspace: request.Workspace, alias: request.Alias},
+		run:  request.Run,
+		gone: make(chan struct{}),
+	}
 	if err := s.takeSlot(&session.slot); err != nil {
 		return Info{}, err
 	}
@@ -95,6 +103,11 @@ func (s *Supervisor) awaitReady(ctx context.Context) error {
 func (s *Supervisor) furnish(session *session, request OpenRequest) (err error) {
 	limits, warnings := s.config.Policy.Grant(request.Limits)
 	want := sandbox.Request{Limits: limits, Env: request.Env}
+	if request.Egress {
+		if want.Egress = s.config.Egress; want.Egress == nil {
+			warnings = append(warnings, "network egress is not available on this server: the session has loopback only, so downloads will fail")
+		}
+	}
 	if request.Workspace != "" {
 		if session.folder, err = s.workspaces.Open(workspace.Owner(session.owner), request.Workspace); err != nil {
 			return err
@@ -118,6 +131,7 @@ func (s *Supervisor) furnish(session *session, request OpenRequest) (err error) 
 	now := time.Now()
 	session.info = Info{
 		ID: session.id, Runtime: s.config.Runtime.Name, Workspace: request.Workspace, Limits: limits, Warnings: warnings,
+		Egress: want.Egress != nil, Alias: request.Alias,
 		Created: now, LastUsed: now, Expires: now.Add(s.config.MaxTTL),
 	}
 	s.config.Log.Info("session opened", "session", session.id, "principal", session.owner.Name, "tenant", session.owner.Tenant,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"loombox/spec"
+	"loombox/supervisor/egress"
 	"loombox/supervisor/sandbox"
 )
 
@@ -31,7 +32,8 @@ type pool struct {
 	traffic  *traffic
 	log      *slog.Logger
 	stopping <-chan struct{}
-	offers   chan *sandbox.Sandbox
+	// offers has a channel for spares with egress, and one for those without.
+	offers map[*egress.Policy]chan *sandbox.Sandbox
 	// refilling is held by the one place that is being filled.
 	refilling sync.Mutex
 }
@@ -40,11 +42,16 @@ type pool struct {
 func (s *Supervisor) startPool() {
 	s.pool = &pool{
 		host: s.host, image: s.image, traffic: &s.traffic, log: s.config.Log,
-		stopping: s.stopping, offers: make(chan *sandbox.Sandbox),
+		stopping: s.stopping, offers: map[*egress.Policy]chan *sandbox.Sandbox{},
 	}
 	s.pool.limits, _ = s.config.Policy.Grant(spec.Limits{})
+	for _, policy := range []*egress.Policy{nil, s.config.Egress} {
+		s.pool.offers[policy] = make(chan *sandbox.Sandbox)
+	}
 	for range s.config.PoolSize {
-		s.tasks.Go(s.pool.keepPlace)
+		for policy := range s.pool.offers {
+			s.tasks.Go(func() { s.pool.keepPlace(policy) })
+		}
 	}
 }
 
@@ -55,7 +62,7 @@ func (p *pool) claim(want sandbox.Request) *sandbox.Sandbox {
 		return nil
 	}
 	select {
-	case box := <-p.offers:
+	case box := <-p.offers[want.Egress]:
 		if err := box.Claim(want); err != nil {
 			p.log.Warn("a pooled sandbox could not be claimed; starting another", "sandbox", box.Name, "error", err)
 			p.discard(box)
@@ -68,14 +75,14 @@ func (p *pool) claim(want sandbox.Request) *sandbox.Sandbox {
 }
 
 // keepPlace keeps one spare on offer until shutdown.
-func (p *pool) keepPlace() {
+func (p *pool) keepPlace(policy *egress.Policy) {
 	for pause := time.Duration(0); p.sleep(pause); {
-		box := p.refill()
+		box := p.refill(policy)
 		if box == nil {
 			return
 		}
 		select {
-		case p.offers <- box:
+		case p.offers[policy] <- box:
 			pause = 0
 		case <-box.Guest.Done():
 			pause = longer(pause)
@@ -88,11 +95,11 @@ func (p *pool) keepPlace() {
 }
 
 // refill tries until a spare starts. It returns nil at shutdown.
-func (p *pool) refill() *sandbox.Sandbox {
+func (p *pool) refill(policy *egress.Policy) *sandbox.Sandbox {
 	p.refilling.Lock()
 	defer p.refilling.Unlock()
 	for pause := time.Duration(0); p.sleep(pause) && p.awaitLull(); {
-		box, err := p.host.StartSpare(p.image, p.limits)
+		box, err := p.host.StartSpare(p.image, sandbox.Request{Limits: p.limits, Egress: policy})
 		if err == nil {
 			return box
 		}

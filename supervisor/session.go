@@ -12,7 +12,9 @@ import (
 
 // Info describes a session.
 type Info struct {
-	ID, Runtime, Workspace string
+	ID, Runtime, Workspace, Alias string
+	// Egress is whether it has a network.
+	Egress bool
 	// Limits are what was granted, and Warnings say what was not.
 	Limits                     spec.Limits
 	Warnings                   []string

@@ -4,12 +4,13 @@ import (
 	"fmt"
 )
 
-// A slot is a session's place under the caps, and its hold on a workspace. It
-// lasts from before the sandbox starts until the sandbox is gone.
+// A slot is a session's place under the caps, and its hold on a workspace and an
+// alias. It lasts from before the sandbox starts until the sandbox is gone.
 type slot struct {
 	id        string
 	owner     Principal
 	workspace string
+	alias     string
 	// leaving is whether its session has ended, and it is about to be freed.
 	leaving bool
 }
@@ -39,6 +40,9 @@ func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
 	for held := range s.slots {
 		if held.leaving && !countLeaving {
 			continue
+		}
+		if want.alias != "" && held.alias == want.alias {
+			return fmt.Errorf("the alias %s is in use; choose another", want.alias)
 		}
 		if all++; held.owner != want.owner {
 			continue

@@ -14,6 +14,7 @@ import (
 	"loombox/rootfs"
 	"loombox/rootfs/workspace"
 	"loombox/spec"
+	"loombox/supervisor/egress"
 	"loombox/supervisor/runtime"
 	"loombox/supervisor/sandbox"
 )
@@ -36,7 +37,10 @@ type Config struct {
 	// WorkspaceRoot holds the durable workspaces. If empty, there are none.
 	WorkspaceRoot  string
 	WorkspaceMaxMB int
-	// PoolSize is how many sandboxes are kept started, beyond MaxSessions.
+	// Egress says where sessions that ask may connect. If nil, nowhere.
+	Egress *egress.Policy
+	// PoolSize is how many sandboxes are kept started, beyond MaxSessions, and
+	// as many again with egress if that is allowed.
 	PoolSize int
 	// A session ends once unused for IdleTTL, and MaxTTL after it was opened.
 	IdleTTL, MaxTTL time.Duration
@@ -126,7 +130,7 @@ func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error)
 
 func (s *Supervisor) trial(ctx context.Context) error {
 	limits, _ := s.config.Policy.Grant(spec.Limits{})
-	box, err := s.host.Start(s.image, sandbox.Request{Limits: limits})
+	box, err := s.host.Start(s.image, sandbox.Request{Limits: limits, Egress: s.config.Egress})
 	if err != nil {
 		return fmt.Errorf("a sandbox does not start: %w", err)
 	}

@@ -19,8 +19,8 @@ func etcFiles(passwd, group, shell string, user spec.User) (account string, file
 		"group":    group + fmt.Sprintf("%s:x:%d:\n", groupName, user.GID),
 		"hostname": spec.Hostname + "\n",
 		"hosts":    "127.0.0.1\tlocalhost\n127.0.1.1\t" + spec.Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n",
-		// Nothing listens there, so a lookup fails at once.
-		"resolv.conf": "nameserver 127.0.0.53\n",
+		// Without egress there is no route, so a lookup fails at once.
+		"resolv.conf": "nameserver " + spec.GatewayAddr + "\n",
 	}
 }
 

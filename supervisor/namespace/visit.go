@@ -2,7 +2,6 @@ package namespace
 
 import (
 	"fmt"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,18 +9,7 @@ import (
 // Visit sets sysctls in the IPC namespace of the process behind pidfd, and then
 // calls f in its mount namespace, all on a thread that is never used again.
 func Visit(pidfd int, sysctls map[string]string, f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread cannot end. While it is held, the next try gets another.
-			defer runtime.UnlockOSThread()
-			result <- Visit(pidfd, sysctls, f)
-			return
-		}
-		result <- visit(pidfd, sysctls, f)
-	}()
-	return <-result
+	return onSpareThread(func() error { return visit(pidfd, sysctls, f) })
 }
 
 func visit(pidfd int, sysctls map[string]string, f func() error) error {

@@ -36,6 +36,8 @@ type Result struct {
 	Killed bool
 	// MemoryKills counts the sandbox's processes that were killed for memory meanwhile.
 	MemoryKills int
+	// Denied says what egress refused the sandbox meanwhile.
+	Denied []string
 }
 
 // Exec runs a script until it exits or ctx ends.
@@ -61,8 +63,9 @@ func (s *Sandbox) Exec(ctx context.Context, command Command) (Result, error) {
 			request.CPUs = append(request.CPUs, cpu)
 		}
 	}
+	denied := s.watchDenials()
 	exit, killed, err := s.Guest.Exec(ctx, request, command.Script, command.Output)
-	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0)}, err
+	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0), Denied: denied()}, err
 }
 
 // MemoryKills counts the processes that have been killed for want of memory.

@@ -20,16 +20,16 @@ type spare struct {
 }
 
 // StartSpare is Start for a sandbox that runs nothing until Claim.
-func (h *Host) StartSpare(image *Image, limits spec.Limits) (*Sandbox, error) {
-	return h.start(image, Request{Limits: limits}, &spare{image: image})
+func (h *Host) StartSpare(image *Image, request Request) (*Sandbox, error) {
+	return h.start(image, request, &spare{image: image})
 }
 
 // CanResize reports whether Claim can change limits. Another kernel's mounts
 // are out of the host's reach.
 func (h *Host) CanResize() bool { return h.runtime.Kernel() == spec.HostKernel }
 
-// Claim makes a spare what Start would have returned for a request without a
-// workspace. After an error it is fit only for Destroy.
+// Claim makes a spare what Start would have returned for a request with the spare's
+// egress and no workspace. After an error it is fit only for Destroy.
 func (s *Sandbox) Claim(request Request) error {
 	if s.spare == nil {
 		return errors.New("the sandbox is not a spare")

@@ -15,6 +15,7 @@ import (
 	"loombox/rootfs/overlay"
 	"loombox/spec"
 	"loombox/supervisor/cgroup"
+	"loombox/supervisor/egress"
 	"loombox/supervisor/guest/client"
 	"loombox/supervisor/namespace"
 	"loombox/supervisor/runtime"
@@ -32,6 +33,8 @@ type Sandbox struct {
 	cgroup cgroup.Group
 	meter  cgroup.Meter
 	stdio  stdio
+	// gateway is nil without egress.
+	gateway *egress.Gateway
 	// spare is nil but between StartSpare and Claim.
 	spare *spare
 }
@@ -43,6 +46,8 @@ type Request struct {
 	Env []string
 	// Workspace is a folder of the host to mount at /work, in place of a tmpfs.
 	Workspace string
+	// Egress, unless nil, says what it may connect to.
+	Egress *egress.Policy
 }
 
 // Start returns a sandbox whose limits hold and whose guest answers. If it
@@ -88,6 +93,14 @@ func (s *Sandbox) start(image *Image, request Request) error {
 	if request.Workspace != "" {
 		description.Workspace = overlay.WorkspaceDir
 	}
+	if request.Egress != nil && description.Kernel != spec.HostKernel {
+		netns, err := s.connectAhead(request.Egress)
+		if err != nil {
+			return err
+		}
+		defer netns.Close()
+		description.NetNS = namespace.Path(netns)
+	}
 	oci, err := description.OCI()
 	if err != nil {
 		return err
@@ -102,7 +115,13 @@ func (s *Sandbox) start(image *Image, request Request) error {
 			return err
 		}
 	}
-	return s.Guest.Setup(spec.MergeEnv(image.env, request.Env))
+	if err := s.Guest.Setup(spec.MergeEnv(image.env, request.Env)); err != nil {
+		return err
+	}
+	if request.Egress != nil && description.Kernel == spec.HostKernel {
+		return s.connectGuest(request.Egress)
+	}
+	return nil
 }
 
 // enforce reads the cgroup's limits back, and adds the one that runtimes do not set.
@@ -177,6 +196,9 @@ func (s *Sandbox) Destroy() error {
 		s.Guest.Close()
 	}
 	s.stdio.close()
+	if s.gateway != nil {
+		s.gateway.Close()
+	}
 	s.endSpare()
 	s.meter.Close()
 	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Remove(ctx, s.Name, s.dir()) }))

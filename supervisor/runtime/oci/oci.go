@@ -64,13 +64,17 @@ func (d *driver) Start(ctx context.Context, b runtime.Bundle) error {
 	if err := b.WriteConfig(); err != nil {
 		return err
 	}
+	var flags []string
+	if d.kernel == spec.GVisor {
+		flags = []string{runscNetwork(b.Spec)}
+	}
 	// The container inherits these, and the runtime's complaints go there too.
-	create := d.command(ctx, b.Dir, "create", "--bundle", b.Dir, b.Name)
+	create := d.command(ctx, b.Dir, append(flags, "create", "--bundle", b.Dir, b.Name)...)
 	create.Stdin, create.Stdout, create.Stderr = b.Stdin, b.Stdout, b.Stderr
 	if err := tool.Run(ctx, create); err != nil {
 		return err
 	}
-	_, err := tool.Output(ctx, d.command(ctx, b.Dir, "start", b.Name))
+	_, err := tool.Output(ctx, d.command(ctx, b.Dir, append(flags, "start", b.Name)...))
 	return err
 }
 

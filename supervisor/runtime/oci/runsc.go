@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"loombox/spec"
@@ -21,7 +23,6 @@ func newRunsc(ctx context.Context, program, platform string) (runtime.Runtime, e
 		return nil, fmt.Errorf("find gVisor's platforms: %w", err)
 	}
 	d := &driver{program: program, kernel: spec.GVisor, flags: []string{
-		"--network=none",
 		"--overlay2=none", // the root is read-only
 		"--oci-seccomp",
 		"--cpu-num-from-quota",
@@ -34,6 +35,16 @@ func newRunsc(ctx context.Context, program, platform string) (runtime.Runtime, e
 	}
 	d.flags = append(d.flags, "--platform="+cmp.Or(platform, "ptrace"))
 	return runsc2022{d}, nil
+}
+
+// runscNetwork has gVisor run its own stack on a namespace that was wired for
+// it. In an empty one it would not even bring up loopback.
+func runscNetwork(oci *specs.Spec) string {
+	wired := func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace && ns.Path != "" }
+	if slices.ContainsFunc(oci.Linux.Namespaces, wired) {
+		return "--network=sandbox"
+	}
+	return "--network=none"
 }
 
 // runsc2022 is a release from before systrap, such as Debian 12's.
