@@ -60,20 +60,24 @@ func (d *driver) command(ctx context.Context, dir string, args ...string) *exec.
 }
 
 func (d *driver) Start(ctx context.Context, b runtime.Bundle) error {
+	if err := d.create(ctx, b); err != nil {
+		return err
+	}
+	return d.start(ctx, b)
+}
+
+func (d *driver) create(ctx context.Context, b runtime.Bundle, flags ...string) error {
 	tool.AdoptOrphans()
 	if err := b.WriteConfig(); err != nil {
 		return err
 	}
-	var flags []string
-	if d.kernel == spec.GVisor {
-		flags = []string{runscNetwork(b.Spec)}
-	}
 	// The container inherits these, and the runtime's complaints go there too.
-	create := d.command(ctx, b.Dir, append(flags, "create", "--bundle", b.Dir, b.Name)...)
-	create.Stdin, create.Stdout, create.Stderr = b.Stdin, b.Stdout, b.Stderr
-	if err := tool.Run(ctx, create); err != nil {
-		return err
-	}
+	cmd := d.command(ctx, b.Dir, append(flags, "create", "--bundle", b.Dir, b.Name)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = b.Stdin, b.Stdout, b.Stderr
+	return tool.Run(ctx, cmd)
+}
+
+func (d *driver) start(ctx context.Context, b runtime.Bundle, flags ...string) error {
 	_, err := tool.Output(ctx, d.command(ctx, b.Dir, append(flags, "start", b.Name)...))
 	return err
 }

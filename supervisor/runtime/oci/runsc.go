@@ -31,24 +31,39 @@ func newRunsc(ctx context.Context, program, platform string) (runtime.Runtime, e
 	// virtual machine it may hang although /dev/kvm exists.
 	if strings.Contains(help.String(), "systrap") {
 		d.flags = append(d.flags, "--platform="+cmp.Or(platform, "systrap"))
-		return d, nil
+		return runsc{d}, nil
 	}
 	d.flags = append(d.flags, "--platform="+cmp.Or(platform, "ptrace"))
-	return runsc2022{d}, nil
+	return runsc2022{runsc{d}}, nil
 }
 
-// runscNetwork has gVisor run its own stack on a namespace that was wired for
-// it. In an empty one it would not even bring up loopback.
-func runscNetwork(oci *specs.Spec) string {
+// runsc is the driver, with what gVisor needs for a network.
+type runsc struct{ *driver }
+
+// Start has gVisor run its own stack on a namespace that was wired for it. In
+// an empty one it would not even bring up loopback.
+func (r runsc) Start(ctx context.Context, b runtime.Bundle) error {
 	wired := func(ns specs.LinuxNamespace) bool { return ns.Type == specs.NetworkNamespace && ns.Path != "" }
-	if slices.ContainsFunc(oci.Linux.Namespaces, wired) {
-		return "--network=sandbox"
+	isWired, network := slices.ContainsFunc(b.Spec.Linux.Namespaces, wired), "--network=none"
+	if isWired {
+		network = "--network=sandbox"
 	}
-	return "--network=none"
+	if err := r.create(ctx, b, network); err != nil {
+		return err
+	}
+	// Releases up to 2024 take a namespace for the host's if it has rmem_default,
+	// as all do on recent kernels. This one was made for the sandbox, so hide the
+	// file, in the mount namespace that only this start sees.
+	if isWired {
+		if err := unix.Mount("loombox", "/proc/sys/net", "tmpfs", unix.MS_RDONLY, ""); err != nil {
+			return fmt.Errorf("prepare gVisor's network: %w", err)
+		}
+	}
+	return r.start(ctx, b, network)
 }
 
 // runsc2022 is a release from before systrap, such as Debian 12's.
-type runsc2022 struct{ *driver }
+type runsc2022 struct{ runsc }
 
 // Start takes nosuid and nodev off the root, because such a release fails when
 // it cannot. The workload's system calls never reach that mount.
@@ -56,5 +71,5 @@ func (r runsc2022) Start(ctx context.Context, b runtime.Bundle) error {
 	if err := unix.Mount("", b.Spec.Root.Path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
 		return fmt.Errorf("remount the root: %w", err)
 	}
-	return r.driver.Start(ctx, b)
+	return r.runsc.Start(ctx, b)
 }
