@@ -20,7 +20,7 @@ func policy(t testing.TB, allow string) *Policy {
 
 func TestBadLists(t *testing.T) {
 	for list, want := range map[string]string{
-		" , ": "no entries", "*": "want a domain", "a.*.org": "want a domain", "https://a.org": "no scheme",
+		", ,": "no entries", "*": "want a domain", "a.*.org": "want a domain", "https://a.org": "no scheme",
 		"a.org:443": "port", "10.0.0.256": "want a domain", "10.0.0.0/33": "want a domain", "\u212a.org": "ASCII",
 		"a.org,10.1.2.3/8": "10.0.0.0/8", "127.0.0.0/8": "loopback", "169.254.169.254": "metadata",
 		"::1": "no list can open", "::ffff:10.0.0.1": "own form", strings.Repeat("a,", maxEntries+1): "limit",
