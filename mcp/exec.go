@@ -51,6 +51,7 @@ func (s *Server) execTool() mcpserver.ServerTool {
 			"Each call is a fresh bash in /work with empty stdin: files persist, but cd and variables do not. " +
 			"Start a server with `cmd >log 2>&1 &` and it keeps running.",
 		destructive: true,
+		openWorld:   s.cfg.Egress,
 		run:         s.exec,
 	}.bind(s.cfg.Log)
 }
@@ -98,6 +99,7 @@ func newExecResult(output *clip.Buffer, limit int, exit supervisor.Exit, timeout
 		r.Notes = append(r.Notes, fmt.Sprintf("out of memory: %d process(es) killed at the session's limit of %d MB; "+
 			"use less, or open a session with a larger mem_mb", exit.MemoryKills, exit.MemMB))
 	}
+	r.Notes = append(r.Notes, exit.Denied...)
 	if r.TimedOut {
 		r.Notes = append(r.Notes, fmt.Sprintf("timed out after %s", timeout))
 	} else if r.ExitCode != 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
+	"loombox/mcp/expose"
 	"loombox/mcp/internal/gate"
 	"loombox/mcp/internal/lift"
 	"loombox/mcp/tokens"
@@ -29,8 +30,10 @@ type Config struct {
 	AllowAnon      bool            // without Tokens, admit callers of a loopback Host; otherwise nobody gets in
 	IgnoreTenants  bool            // all callers with one token are one principal
 	Env            EnvLimits
-	AllowedOrigins []string // the web origins that may call
-	MaxOutputBytes int      // the most that one exec or read returns
+	AllowedOrigins []string       // the web origins that may call
+	MaxOutputBytes int            // the most that one exec or read returns
+	Egress         bool           // whether the supervisor grants it
+	Expose         *expose.Config // nil if sessions cannot be exposed
 	Version        string
 	Log            *slog.Logger
 

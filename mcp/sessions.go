@@ -10,16 +10,14 @@ import (
 	"loombox/supervisor"
 )
 
-const networkNone = "none"
-
 type openArgs struct {
-	Network   string  `json:"network,omitempty" enum:"none,egress" doc:"This server grants only none."`
+	Network   string  `json:"network,omitempty" enum:"none,egress" doc:"Default none. The reply says what was granted."`
 	TmpfsMB   int     `json:"tmpfs_mb,omitempty" doc:"Size of /work in MiB. Its files count as memory."`
 	CPU       float64 `json:"cpu,omitempty" doc:"CPU cores."`
 	MemMB     int     `json:"mem_mb,omitempty" doc:"Memory in MiB."`
 	Pids      int     `json:"pids,omitempty" doc:"Most processes and threads."`
 	Workspace string  `json:"workspace,omitempty" doc:"Name of a durable workspace, if the server has them: /work is then kept for the next session with this name. Lower-case letters, digits, _ and -."`
-	Expose    string  `json:"expose,omitempty" doc:"Host alias for the session's servers. Not available on this server."`
+	Expose    string  `json:"expose,omitempty" doc:"Host alias for the session's servers: a DNS label that no other session has."`
 }
 
 type openResult struct {
@@ -29,6 +27,8 @@ type openResult struct {
 	ExpiresAt     string      `json:"expires_at"`
 	Workspace     string      `json:"workspace,omitempty"`
 	Persistent    bool        `json:"persistent,omitempty" doc:"/work outlives the session."`
+	Exposed       bool        `json:"exposed,omitempty"`
+	ExposedHost   string      `json:"exposed_host,omitempty" doc:"Host name of the session's servers."`
 	Runtime       string      `json:"runtime"`
 	Limits        spec.Limits `json:"limits"`
 	Warnings      []string    `json:"warnings" doc:"What was asked for and not granted."`
@@ -40,10 +40,12 @@ func (s *Server) openTool() mcpserver.ServerTool {
 	return tool[openArgs, openResult]{
 		name:  "sandbox_open",
 		title: "Open a sandbox",
-		description: "Open an isolated Linux sandbox and get its session_id. It has an empty, writable /work, a read-only system, " +
-			"no root and no network. Files and background processes last until the session is closed, sits idle too long, or reaches expires_at. " +
+		description: "Open an isolated Linux sandbox and get its session_id. It has an empty, writable /work, a read-only system " +
+			"and no root. " + s.cfg.describeNetwork() +
+			" Files and background processes last until the session is closed, sits idle too long, or reaches expires_at. " +
 			"Omit the limits to get the defaults; the reply says what was granted.",
-		run: s.open,
+		openWorld: s.cfg.Egress || s.cfg.Expose != nil,
+		run:       s.open,
 	}.bind(s.cfg.Log)
 }
 
@@ -52,30 +54,35 @@ func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, err
 	if err != nil {
 		return openResult{}, err
 	}
+	alias, err := s.cfg.alias(a.Expose)
+	if err != nil {
+		return openResult{}, err
+	}
 	info, err := s.sessions.Open(ctx, c.who, supervisor.OpenRequest{
 		Limits:    spec.Limits{CPU: a.CPU, MemMB: a.MemMB, TmpfsMB: a.TmpfsMB, Pids: a.Pids},
 		Run:       c.run,
 		Env:       env,
 		Workspace: a.Workspace,
+		Egress:    a.Network == networkEgress,
+		Alias:     alias,
 	})
 	if err != nil {
 		return openResult{}, err
 	}
 	c.session = info.ID
 	warnings := append([]string{}, info.Warnings...)
-	if a.Network == "egress" {
-		warnings = append(warnings, "network egress is not available on this server: the session has loopback only, so downloads will fail")
-	}
-	if a.Expose != "" {
+	if a.Expose != "" && s.cfg.Expose == nil {
 		warnings = append(warnings, "expose is not available on this server: servers in the session can be reached only from inside it")
 	}
 	return openResult{
 		SessionID:     info.ID,
 		WorkspacePath: spec.WorkDir,
-		Network:       networkNone,
+		Network:       networkOf(info),
 		ExpiresAt:     timestamp(info.Expires),
 		Workspace:     info.Workspace,
 		Persistent:    info.Workspace != "",
+		Exposed:       info.Alias != "",
+		ExposedHost:   s.cfg.exposedHost(info),
 		Runtime:       info.Runtime,
 		Limits:        info.Limits,
 		Warnings:      warnings,
@@ -120,12 +127,14 @@ type listResult struct {
 }
 
 type listedSession struct {
-	SessionID string `json:"session_id"`
-	Network   string `json:"network"`
-	CreatedAt string `json:"created_at"`
-	LastUsed  string `json:"last_used"`
-	ExpiresAt string `json:"expires_at"`
-	Workspace string `json:"workspace,omitempty"`
+	SessionID   string `json:"session_id"`
+	Network     string `json:"network"`
+	CreatedAt   string `json:"created_at"`
+	LastUsed    string `json:"last_used"`
+	ExpiresAt   string `json:"expires_at"`
+	Workspace   string `json:"workspace,omitempty"`
+	Exposed     bool   `json:"exposed,omitempty"`
+	ExposedHost string `json:"exposed_host,omitempty"`
 }
 
 func (r listResult) text() string { return jsonText(r) }
@@ -145,12 +154,14 @@ func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error
 	sessions := []listedSession{}
 	for _, info := range s.sessions.List(c.who) {
 		sessions = append(sessions, listedSession{
-			SessionID: info.ID,
-			Network:   networkNone,
-			CreatedAt: timestamp(info.Created),
-			LastUsed:  timestamp(info.LastUsed),
-			ExpiresAt: timestamp(info.Expires),
-			Workspace: info.Workspace,
+			SessionID:   info.ID,
+			Network:     networkOf(info),
+			CreatedAt:   timestamp(info.Created),
+			LastUsed:    timestamp(info.LastUsed),
+			ExpiresAt:   timestamp(info.Expires),
+			Workspace:   info.Workspace,
+			Exposed:     info.Alias != "",
+			ExposedHost: s.cfg.exposedHost(info),
 		})
 	}
 	return listResult{Sessions: sessions}, nil

@@ -39,6 +39,8 @@ type result interface{ text() string }
 type tool[A any, R result] struct {
 	name, title, description          string
 	readOnly, destructive, idempotent bool
+	// openWorld is whether it can lead to traffic with other hosts.
+	openWorld bool
 
 	run func(context.Context, *call, A) (R, error)
 }
@@ -76,7 +78,7 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 				ReadOnlyHint:    &t.readOnly,
 				DestructiveHint: &t.destructive,
 				IdempotentHint:  &t.idempotent,
-				OpenWorldHint:   new(false),
+				OpenWorldHint:   &t.openWorld,
 			},
 		},
 		Handler: func(derived context.Context, request mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {

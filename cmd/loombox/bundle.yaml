@@ -60,8 +60,15 @@ skills:
       - /work starts empty. It and /tmp are writable, and their files count as
         memory. The rest is read-only, and you are not root.
       - The default image has Python, Go, Rust, C, C++, Node and git.
-      - With `network: none` in the reply, only loopback works. Downloads fail
-        however often you try, so use what is installed.
+      - To clone or install, open with `network: egress`. With `network: none`
+        in the reply, only loopback works. Downloads fail however often you try,
+        so use what is installed.
+      - The operator decides which hosts egress reaches. When a command's reply
+        names a host as denied, do not retry: say which host you need.
+      - To show a server to a browser, open with `expose: ALIAS`. If the reply has
+        `exposed_host`, the address is `http://EXPOSED_HOST:PORT`, for the ports
+        that the description of `sandbox_open` lists. Listening on localhost is
+        enough, but the server must accept that host name.
       - A session ends when it sits idle too long, or at `expires_at`. Then open
         another and write the files again. `sandbox_touch` resets the idle timer.
       - If the server has durable workspaces, `workspace: NAME` at open gives a

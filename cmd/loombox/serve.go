@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"loombox/mcp"
+	"loombox/mcp/expose"
 	"loombox/rootfs"
 	"loombox/supervisor"
 )
@@ -26,6 +27,7 @@ const drainTimeout = 2 * time.Second
 type serveCmd struct {
 	HTTP    httpFlags    `embed:""`
 	Sandbox sandboxFlags `embed:""`
+	Network networkFlags `embed:""`
 }
 
 type serveSettings struct {
@@ -43,6 +45,9 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 		return s, err
 	}
 	if s.front, err = c.HTTP.config(env["AUTH_TOKEN"]); err != nil {
+		return s, err
+	}
+	if err = c.Network.apply(&s, c.HTTP.ListenAddr); err != nil {
 		return s, err
 	}
 	if s.keyPair, err = c.HTTP.keyPair(); err != nil {
@@ -101,6 +106,12 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	if err != nil {
 		return errors.Join(fmt.Errorf("SANDBOX_LISTEN_ADDR: %w", err), sessions.Shutdown())
 	}
+	var proxy *expose.Proxy
+	if s.front.Expose != nil {
+		if proxy, err = expose.Listen(context.WithoutCancel(ctx), *s.front.Expose, sessions.DialExposed, log); err != nil {
+			return errors.Join(fmt.Errorf("SANDBOX_EXPOSE_ADDR: %w", err), listener.Close(), sessions.Shutdown())
+		}
+	}
 	for _, notice := range s.notices {
 		log.Warn(notice)
 	}
@@ -108,6 +119,10 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	server := mcp.NewServer(sessions, s.front)
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
+	if proxy != nil {
+		log.Info("exposing", "host", s.front.Expose.Addr, "ports", s.front.Expose.Ports)
+		group.Go(proxy.Serve)
+	}
 
 	if err = c.start(running, store, sessions, log); running.Err() != nil {
 		err = nil // interrupted, not failed
@@ -123,6 +138,9 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	server.Shutdown(drain)
+	if proxy != nil {
+		proxy.Close()
+	}
 	return errors.Join(err, group.Wait())
 }
 

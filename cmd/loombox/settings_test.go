@@ -82,6 +82,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"RUNTIME=docker", "CONTAINER_USER=0:0", "MAX_CPUS=NaN", "MAX_CPUS=0", "MAX_MEM_MB=2G", "MAX_MEM_MB=63", "MAX_PIDS=15",
 		"MAX_TMPFS_MB=-1", "DEFAULT_TMPFS_MB=1.5", "MAX_SESSIONS=0", "POOL_SIZE=-1", "POOL_SIZE=1025", "SESSION_IDLE_TTL=15", "SESSION_MAX_TTL=-1h", "GC_INTERVAL=0s",
 		"TLS_CERT=c", "TLS_KEY=k", "TOKENS_FILE=t", "TENANT_ISOLATION=maybe", "MAX_SESSIONS_PER_PRINCIPAL=-1", "ALLOW_EGRESS=maybe",
+		"EGRESS_ALLOW=10.0.0.0/33", "EXPOSE_ADDR=127.0.0.1:80", "EXPOSE_PORTS=0", "EXPOSE_PORTS=80,http", "EXPOSE_DOMAIN=a..b",
 		"WORKSPACE_MAX_MB=0", "ALLOW_ENV_INJECTION=maybe", "MAX_ENV_VARS=0", "MAX_ENV_VALUE_BYTES=131072",
 	} {
 		name, _, _ := strings.Cut(setting, "=")
@@ -96,12 +97,12 @@ func TestBadSettingsAreNamed(t *testing.T) {
 }
 
 func TestIgnoredSettingsGetANotice(t *testing.T) {
-	got, err := load(t, "AUTH_TOKEN=x", "ALLOW_EGRESS=1", "MAX_MEMORY=1", "PODMAN_BIN=podman", "LIVE_RESTORE=0", "TENANT_ISOLATION=off")
+	got, err := load(t, "AUTH_TOKEN=x", "ALLOW_EGRESS=1", "EXPOSE_NETWORK=dev", "MAX_MEMORY=1", "PODMAN_BIN=podman", "LIVE_RESTORE=0", "TENANT_ISOLATION=off")
 	var names []string
 	for _, notice := range got.notices {
 		names = append(names, strings.Fields(notice)[0])
 	}
-	if err != nil || !slices.Equal(names, []string{"SANDBOX_ALLOW_EGRESS", "SANDBOX_MAX_MEMORY", "SANDBOX_PODMAN_BIN"}) {
+	if err != nil || !slices.Equal(names, []string{"SANDBOX_EXPOSE_NETWORK", "SANDBOX_MAX_MEMORY", "SANDBOX_PODMAN_BIN"}) {
 		t.Errorf("%q, %v", got.notices, err)
 	}
 }

@@ -15,12 +15,7 @@ type unsupported struct {
 }
 
 var unsupportedSettings = map[string]unsupported{
-	"ALLOW_EGRESS":   {boolean: true, instead: "sessions have no network"},
-	"EGRESS_ALLOW":   {instead: "sessions have no network"},
-	"EXPOSE_NETWORK": {instead: "loombox joins no Docker network, and sessions cannot be exposed"},
-	"EXPOSE_ADDR":    {instead: "sessions cannot be exposed"},
-	"EXPOSE_PORTS":   {instead: "sessions cannot be exposed"},
-	"EXPOSE_DOMAIN":  {instead: "sessions cannot be exposed"},
+	"EXPOSE_NETWORK": {instead: "loombox joins no Docker network, and SANDBOX_EXPOSE_ADDR replaces it"},
 	"PODMAN_BIN":     {instead: "loombox does not use podman"},
 	"LIVE_RESTORE":   {boolean: true, instead: "sessions end when the server stops"},
 	"NODE_NAME":      {instead: "this server runs on one host"},

@@ -45,6 +45,7 @@ type server struct {
 	work     *workDir
 	children *reaper
 	shell    *shell
+	relay    relay
 
 	mu      sync.Mutex
 	streams map[uint32]stream
@@ -76,11 +77,18 @@ func (s *server) dropDrafts() {
 	}
 }
 
-// handle does in the reading goroutine all that does not wait for a command.
+// handle does in the reading goroutine all that does not wait for the workload.
 // That keeps requests in order, and the guest's few threads enough.
 func (s *server) handle(request wire.Frame) error {
-	if request.Op == wire.Setup {
+	switch request.Op {
+	case wire.Setup:
 		return s.setup(request)
+	case wire.Dial, wire.Send, wire.Receive, wire.HangUp:
+		go func() {
+			reply, err := s.relay.answer(request)
+			s.reply(request, reply, err)
+		}()
+		return nil
 	}
 	st, err := s.streamFor(request)
 	if err != nil {

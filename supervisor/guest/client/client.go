@@ -37,6 +37,8 @@ type Client struct {
 	patience time.Duration
 	lastID   atomic.Uint32
 	done     chan struct{}
+	// connections has an entry for each that Dial has opened.
+	connections chan struct{}
 
 	mu      sync.Mutex
 	waiting map[uint32]chan wire.Frame
@@ -51,6 +53,8 @@ func New(channel io.ReadWriteCloser) *Client {
 		patience: patience,
 		done:     make(chan struct{}),
 		waiting:  map[uint32]chan wire.Frame{},
+
+		connections: make(chan struct{}, MaxConnections),
 	}
 	go func() { _ = c.fail(c.receive()) }()
 	return c

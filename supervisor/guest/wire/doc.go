@@ -24,9 +24,20 @@
 //	Write    WriteRequest  content
 //	Next                   content  as the request that opened the stream
 //	Abort
+//	Dial     DialRequest
+//	Send                   bytes
+//	Receive                                           bytes
+//	HangUp
 //
 // Abort drops a transfer. For a command it kills every process that the
 // command started, and the stream then runs to its end as usual.
 //
-// A reply's op is OK, or Failed with a sentence as its data. Failed ends the stream.
+// Dial opens a stream that is a TCP connection to 127.0.0.1, or else to ::1. One
+// Send and one Receive may be in flight on it, each waiting for the server. A
+// last Send closes that direction, and a last reply to Receive, which is empty,
+// says that the server has closed the other. HangUp ends the stream, and fails
+// the calls that wait on it.
+//
+// A reply's op is OK, or Failed with a sentence as its data. Failed ends the
+// stream, except that an open connection lasts until HangUp.
 package wire

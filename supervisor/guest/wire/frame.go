@@ -23,6 +23,10 @@ const (
 	Write
 	Next
 	Abort
+	Dial
+	Send
+	Receive
+	HangUp
 )
 
 // Limits on the JSON and the raw bytes of a frame together.

@@ -1,7 +1,7 @@
 package wire
 
 // Version rises with every change that an older peer would misread.
-const Version = 1
+const Version = 2
 
 // SetupRequest is the first request on a channel.
 type SetupRequest struct {
@@ -43,6 +43,11 @@ type ReadRequest struct {
 // FileInfo describes the file being read.
 type FileInfo struct {
 	Size int64 `json:"size"`
+}
+
+// DialRequest connects to a TCP port on the sandbox's loopback.
+type DialRequest struct {
+	Port uint16 `json:"port"`
 }
 
 // WriteRequest replaces a file's content with Size bytes.
