@@ -42,6 +42,8 @@ services:
       SANDBOX_AUTH_TOKEN: *token
       # Both are off when empty. /var/lib/loombox/workspaces is on the volume.
       SANDBOX_WORKSPACE_ROOT: ${SANDBOX_WORKSPACE_ROOT:-}
+      SANDBOX_ALLOW_EGRESS: ${SANDBOX_ALLOW_EGRESS:-}
+      SANDBOX_EGRESS_ALLOW: ${SANDBOX_EGRESS_ALLOW:-}
       SANDBOX_ALLOW_ENV_INJECTION: ${SANDBOX_ALLOW_ENV_INJECTION:-}
     volumes:
       - loombox-state:/var/lib/loombox
