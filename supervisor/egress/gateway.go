@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 )
 
@@ -24,6 +26,14 @@ const (
 	logBurst    = 20 // lines, then one every logEvery
 	logEvery    = 5 * time.Second
 )
+
+// allRelays keeps all sessions together to half of the supervisor's descriptors.
+// A relay has two sockets and two pipes.
+var allRelays = func() *semaphore.Weighted {
+	files := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // or else the usual
+	return semaphore.NewWeighted(int64(min(files.Cur/2/6, 8192)))
+}()
 
 // A world is what a gateway asks of the host.
 type world struct {
@@ -139,6 +149,12 @@ func (g *Gateway) handle(ctx context.Context, client *net.TCPConn) {
 		reset(client)
 		return
 	}
+	if !allRelays.TryAcquire(1) {
+		g.deny("the server has too many connections open; try again later")
+		reset(client)
+		return
+	}
+	defer allRelays.Release(1)
 	server, err := g.world.dial(ctx, to)
 	if err != nil {
 		g.log.Debug("egress connection failed", "to", to, "error", err)
