@@ -53,7 +53,14 @@ func (c *clientConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
-func (c *clientConn) CloseWrite() error { return c.closeWrite() }
+// CloseWrite leaves the client only a while to finish, or a silent one would
+// keep its place after the session has gone.
+func (c *clientConn) CloseWrite() error {
+	if err := c.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return err
+	}
+	return c.closeWrite()
+}
 
 func (c *clientConn) Close() error {
 	c.leave()
