@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -139,7 +140,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.in.Read(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == io.EOF && c.broken != nil {
+	if errors.Is(err, io.EOF) && c.broken != nil {
 		err = c.broken
 	}
 	return n, err
