@@ -70,21 +70,26 @@ func (b *bench) lifetimes(ctx context.Context, gap time.Duration, settings ...st
 		return opens, closes, err
 	}
 	var closing time.Duration
-	got, err := measure(ctx, b.fraction(20), func(ctx context.Context) (time.Duration, error) {
-		s, opening, err := srv.open(ctx)
-		if err != nil {
-			return 0, err
-		}
-		first, execErr := s.execTrue(ctx)
-		// Pausing on both sides keeps a refill out of the close and of the next floor.
-		_ = pause(ctx, gap/2)
-		closing, err = s.close(ctx)
-		return opening + first, errors.Join(execErr, err, pause(ctx, gap/2))
-	}, func(context.Context) (time.Duration, error) { return closing, nil })
+	got, err := measure(ctx, b.fraction(20), srv.lifetime(gap, &closing), func(context.Context) (time.Duration, error) { return closing, nil })
 	if err != nil {
 		return opens, closes, err
 	}
 	return got[0], got[1], nil
+}
+
+// lifetime times an open and its first exec, and stores the time of the close.
+func (s server) lifetime(gap time.Duration, closing *time.Duration) probe {
+	return func(ctx context.Context) (time.Duration, error) {
+		opened, opening, err := s.open(ctx)
+		if err != nil {
+			return 0, err
+		}
+		first, execErr := opened.execTrue(ctx)
+		// Pausing on both sides keeps a refill out of the close and of the next floor.
+		_ = pause(ctx, gap/2)
+		*closing, err = opened.close(ctx)
+		return opening + first, errors.Join(execErr, err, pause(ctx, gap/2))
+	}
 }
 
 func (b *bench) throughput(ctx context.Context) error {

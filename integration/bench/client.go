@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,10 +22,15 @@ var (
 type server struct {
 	url, token string
 	pid        int
+	// web replaces the usual client.
+	web *http.Client
+	// network is what its sessions ask for.
+	network string
 }
 
 type arguments struct {
 	Session string `json:"session_id,omitempty"`
+	Network string `json:"network,omitempty"`
 	Command string `json:"command,omitempty"`
 	Timeout int    `json:"timeout_seconds,omitempty"`
 	Path    string `json:"path,omitempty"`
@@ -50,7 +56,7 @@ func (s server) call(ctx context.Context, tool string, args arguments) (string, 
 	}
 
 	start := time.Now()
-	resp, err := web.Do(req)
+	resp, err := cmp.Or(s.web, web).Do(req)
 	if err != nil {
 		return "", 0, err
 	}
@@ -94,14 +100,15 @@ type session struct {
 }
 
 func (s server) open(ctx context.Context) (session, time.Duration, error) {
-	text, took, err := s.call(context.WithoutCancel(ctx), "sandbox_open", arguments{})
+	text, took, err := s.call(context.WithoutCancel(ctx), "sandbox_open", arguments{Network: s.network})
 	if err != nil {
 		return session{}, 0, err
 	}
 	var opened struct {
-		ID string `json:"session_id"`
+		ID      string `json:"session_id"`
+		Network string `json:"network"`
 	}
-	if json.Unmarshal([]byte(text), &opened) != nil || opened.ID == "" {
+	if json.Unmarshal([]byte(text), &opened) != nil || opened.ID == "" || opened.Network != cmp.Or(s.network, "none") {
 		return session{}, 0, fmt.Errorf("sandbox_open answered %.200q", text)
 	}
 	return session{s, opened.ID}, took, nil

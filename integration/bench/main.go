@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"loombox/integration/testnet"
 )
 
 // A group adds rows to the report, and can run without the others.
@@ -28,6 +30,7 @@ var groups = []group{
 	{"idle", (*bench).idle},
 	{"toolchain", (*bench).toolchain},
 	{"throughput", (*bench).throughput},
+	{"egress", (*bench).egress},
 	{"peers", (*bench).peers},
 	{"runsc", (*bench).gvisor},
 }
@@ -39,6 +42,8 @@ type bench struct {
 	refill, window                        time.Duration
 
 	imageID string
+	// sealed, if set, is the network in which servers start.
+	sealed *testnet.Net
 	// undo is what the running group must release, in the order it was taken.
 	undo []func() error
 }

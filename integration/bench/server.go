@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,7 +56,12 @@ func (b *bench) serve(ctx context.Context, settings ...string) (server, error) {
 	}
 	b.onRelease(func() error { return errors.Join(log.Close(), os.Remove(log.Name())) })
 	srv := server{token: rand.Text()}
-	cmd := exec.Command(filepath.Join(b.bin, "loombox"), "serve")
+	argv := []string{filepath.Join(b.bin, "loombox"), "serve"}
+	if b.sealed != nil {
+		argv = append(b.sealed.Wrap(), argv...)
+		srv.web = &http.Client{Timeout: web.Timeout, Transport: &http.Transport{DialContext: b.sealed.Server.Dial, DisableCompression: true}}
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append([]string{
 		plainEnv[0], "SANDBOX_LISTEN_ADDR=127.0.0.1:0", "SANDBOX_AUTH_TOKEN=" + srv.token, "SANDBOX_STATE_DIR=" + b.state,
 		"SANDBOX_IMAGE=" + b.image, fmt.Sprint("SANDBOX_MAX_SESSIONS=", max(64, b.sessions)),

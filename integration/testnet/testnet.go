@@ -20,8 +20,10 @@ import (
 const (
 	serverAddr = "11.0.0.1"
 	nameServer = "11.0.0.53"
-	// HostA and HostB are the test hosts.
-	HostA, HostB = "11.0.0.10", "11.0.0.20"
+	// HostA is a test host.
+	HostA = "11.0.0.10"
+	// HostB is another.
+	HostB = "11.0.0.20"
 	// InHostsFile is a name for HostA that only the server's /etc/hosts has.
 	InHostsFile = "hosts-file.example.com"
 )
