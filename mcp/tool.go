@@ -35,6 +35,9 @@ type call struct {
 // block. Each stands alone, because some clients show only one of the two.
 type result interface{ text() string }
 
+// A pictorial result may give another block in place of its text; nil keeps the text.
+type pictorial interface{ content() mcpgo.Content }
+
 // A tool takes arguments A and answers R; its schemas come from those types.
 type tool[A any, R result] struct {
 	name, title, description          string
@@ -64,6 +67,11 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 			short.setAside(large.bulk())
 		}
 		reply := mcpgo.NewToolResultStructured(r, r.text())
+		if p, ok := any(&r).(pictorial); ok {
+			if block := p.content(); block != nil {
+				reply.Content = []mcpgo.Content{block}
+			}
+		}
 		reply.IsError = c.outcome != outcomeOK
 		return reply
 	}

@@ -10,8 +10,8 @@
 //	max:"128"              the longest string, in bytes
 //	empty:"ok"             a required string that may be empty
 //
-// Decoding takes values as models type them: "30" or 30.0 for 30, null for
-// absent, "UTF-8" for utf8. Numbers are never negative.
+// Decoding takes values as models type them: "30" or 30.0 for 30, "true" for
+// true, null for absent, "UTF-8" for utf8. Numbers are never negative.
 package args
 
 import (
@@ -58,8 +58,8 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
-// A Decoder fills in structs of type T, whose fields are strings, integers and
-// floats, or pointers to them.
+// A Decoder fills in structs of type T, whose fields are strings, booleans,
+// integers and floats, pointers to them, or a map[string]string.
 type Decoder[T any] struct{ fields []field }
 
 // NewDecoder reads T's tags once.
@@ -119,7 +119,16 @@ func (f field) set(target reflect.Value, value any) error {
 		target.Set(reflect.New(target.Type().Elem()))
 		target = target.Elem()
 	}
-	if target.Kind() == reflect.String {
+	switch target.Kind() {
+	case reflect.Bool:
+		truth, err := boolean(value)
+		target.SetBool(truth)
+		return err
+	case reflect.Map:
+		texts, err := textMap(value)
+		target.Set(reflect.ValueOf(texts))
+		return err
+	case reflect.String:
 		text, err := f.text(value)
 		target.SetString(text)
 		return err
@@ -156,6 +165,44 @@ func (f field) text(value any) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("must be one of %s, not %s", strings.Join(f.enum, ", "), describe(value))
+}
+
+func boolean(value any) (bool, error) {
+	switch value := value.(type) {
+	case bool:
+		return value, nil
+	case string:
+		if word := strings.ToLower(strings.TrimSpace(value)); word == "true" || word == "false" {
+			return word == "true", nil
+		}
+	}
+	return false, fmt.Errorf("must be true or false, not %s", describe(value))
+}
+
+// textMap also takes numbers and booleans, as in {"PORT": 8080}.
+func textMap(value any) (map[string]string, error) {
+	object, ok := value.(map[string]any)
+	if !ok {
+		return nil, fmt.Errorf("must be an object of strings, not %s", describe(value))
+	}
+	texts := make(map[string]string, len(object))
+	for name, member := range object {
+		switch member := member.(type) {
+		case nil:
+		case string:
+			texts[name] = member
+		case bool:
+			texts[name] = strconv.FormatBool(member)
+		case float64:
+			if math.Abs(member) >= maxInteger {
+				return nil, fmt.Errorf("must give %s as a string: a number this large loses digits", describe(name))
+			}
+			texts[name] = strconv.FormatFloat(member, 'f', -1, 64)
+		default:
+			return nil, fmt.Errorf("must hold strings, but %s is %s", describe(name), describe(member))
+		}
+	}
+	return texts, nil
 }
 
 func number(value any) (float64, error) {

@@ -71,6 +71,31 @@ func TestErrorsNameTheCause(t *testing.T) {
 	}
 }
 
+func TestBooleansAndMaps(t *testing.T) {
+	type options struct {
+		On  bool              `json:"on,omitempty"`
+		Env map[string]string `json:"env,omitempty"`
+	}
+	type object = map[string]any
+	decoder := NewDecoder[options]()
+	for _, on := range []any{true, "true", " True"} {
+		got, err := decoder.Decode(object{"on": on, "env": object{"A": "", "B": 8080.0, "C": false, "D": nil}})
+		if diff := cmp.Diff(options{true, map[string]string{"A": "", "B": "8080", "C": "false"}}, got); err != nil || diff != "" {
+			t.Errorf("%v: %v\n%s", on, err, diff)
+		}
+	}
+	for want, given := range map[string]object{
+		"must be true or false":        {"on": "maybe"},
+		"must be an object of strings": {"env": "A=1"},
+		`"A" is an array`:              {"env": object{"A": []any{}}},
+		"loses digits":                 {"env": object{"A": 1e20}},
+	} {
+		if _, err := decoder.Decode(given); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestEverySpellingOfANumberAgrees(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(0, maxInteger).Draw(t, "n")

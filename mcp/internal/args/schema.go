@@ -12,13 +12,13 @@ type schema struct {
 	Items       *schema           `json:"items,omitempty"`
 	Properties  map[string]schema `json:"properties,omitzero"`
 	Required    []string          `json:"required,omitempty"`
-	Additional  *bool             `json:"additionalProperties,omitempty"`
+	Additional  json.RawMessage   `json:"additionalProperties,omitempty"`
 }
 
 // Schema describes the arguments that d accepts.
 func (d Decoder[T]) Schema() json.RawMessage {
 	s := schemaOf(reflect.TypeFor[T]())
-	s.Additional = new(false)
+	s.Additional = json.RawMessage("false")
 	return s.encode()
 }
 
@@ -42,6 +42,8 @@ func schemaOf(t reflect.Type) schema {
 		return schema{Type: "number"}
 	case reflect.Slice:
 		return schema{Type: "array", Items: new(schemaOf(t.Elem()))}
+	case reflect.Map:
+		return schema{Type: "object", Additional: schemaOf(t.Elem()).encode()}
 	case reflect.Struct:
 		object := schema{Type: "object", Properties: map[string]schema{}}
 		for _, f := range fieldsOf(t) {
