@@ -1,0 +1,80 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"strings"
+)
+
+const (
+	maxTokenBytes = 4096
+	tokenAdvice   = "give a token in LOOMBOX_TOKEN or with --token-file"
+)
+
+// Flags say which server to call, and as whom. The token itself is never a
+// flag, because other users can read a command line.
+type Flags struct {
+	URL       string `name:"url" env:"LOOMBOX_URL" placeholder:"URL" help:"The server, such as http://HOST:9000; unset means the one on this host."`
+	TokenFile string `env:"LOOMBOX_TOKEN_FILE" placeholder:"PATH" help:"File that holds the bearer token, in place of LOOMBOX_TOKEN."`
+	Tenant    string `env:"LOOMBOX_TENANT" placeholder:"NAME" help:"Act as this tenant behind the token."`
+	StateDir  string `env:"SANDBOX_STATE_DIR" default:"/var/lib/loombox" help:"The state folder, where the server on this host is found."`
+}
+
+// Connect returns a Client for the server at f.URL, or else for the one that
+// holds f.StateDir. If there is neither, the error is ErrNoServer.
+func (f Flags) Connect(ctx context.Context) (*Client, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	token, err := f.token()
+	if err != nil {
+		return nil, err
+	}
+	c := New(f.URL, token)
+	c.tenant = f.Tenant
+	if f.URL != "" {
+		u, err := url.Parse(f.URL)
+		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || strings.ContainsAny(f.URL, "?#") {
+			return nil, errors.New("--url or LOOMBOX_URL: give http://HOST:PORT or https://HOST:PORT")
+		}
+		return c, nil
+	}
+	if f.StateDir == "" {
+		return nil, errors.New("SANDBOX_STATE_DIR: must not be empty")
+	}
+	server, err := discover(f.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	if token == "" && server.Token == "" && !server.Anonymous {
+		return nil, errors.New("the server has only named tokens (loombox token new NAME makes one); " + tokenAdvice)
+	}
+	c.stateDir = f.StateDir
+	return c, nil
+}
+
+func (f Flags) token() (string, error) {
+	source, token := "LOOMBOX_TOKEN", os.Getenv("LOOMBOX_TOKEN")
+	if f.TokenFile != "" {
+		file, err := os.Open(f.TokenFile)
+		if err != nil {
+			return "", fmt.Errorf("--token-file: %w", err)
+		}
+		defer file.Close()
+		data, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+2))
+		if err != nil {
+			return "", fmt.Errorf("--token-file: %w", err)
+		}
+		if source, token = "--token-file", string(data); strings.TrimSpace(token) == "" {
+			return "", errors.New("--token-file: the file is empty")
+		}
+	}
+	if token = strings.TrimSpace(token); len(token) > maxTokenBytes || printable(token) != token {
+		return "", fmt.Errorf("%s: a token is one line of at most %d bytes", source, maxTokenBytes)
+	}
+	return token, nil
+}

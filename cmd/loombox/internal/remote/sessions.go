@@ -1,0 +1,103 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"loombox/spec"
+)
+
+const maxResultBytes = 64 << 20
+
+// ErrNoSession means that there was nothing to close.
+var ErrNoSession = errors.New("no such session (already closed?)")
+
+// OpenArgs are the arguments of sandbox_open, and the flags for them. Zero means the default.
+type OpenArgs struct {
+	Network   string  `json:"network,omitempty" placeholder:"none|egress" help:"Whether the session may reach the internet; none unless set."`
+	TmpfsMB   int     `json:"tmpfs_mb,omitempty" name:"tmpfs-mb" placeholder:"N" help:"Size of /work in MiB."`
+	CPU       float64 `json:"cpu,omitempty" name:"cpu" placeholder:"N" help:"CPU cores."`
+	MemMB     int     `json:"mem_mb,omitempty" name:"mem-mb" placeholder:"N" help:"Memory in MiB."`
+	Pids      int     `json:"pids,omitempty" placeholder:"N" help:"Most processes and threads."`
+	Workspace string  `json:"workspace,omitempty" placeholder:"NAME" help:"Keep /work in this durable workspace."`
+	Expose    string  `json:"expose,omitempty" placeholder:"ALIAS" help:"Host alias for the session's servers."`
+}
+
+// A Session holds what sandbox_open or sandbox_list says of one.
+type Session struct {
+	ID            string      `json:"session_id"`
+	WorkspacePath string      `json:"workspace_path,omitempty"`
+	Network       string      `json:"network"`
+	Created       time.Time   `json:"created_at,omitzero"`
+	LastUsed      time.Time   `json:"last_used,omitzero"`
+	Expires       time.Time   `json:"expires_at"`
+	Workspace     string      `json:"workspace,omitempty"`
+	Persistent    bool        `json:"persistent,omitempty"`
+	Exposed       bool        `json:"exposed,omitempty"`
+	ExposedHost   string      `json:"exposed_host,omitempty"`
+	Runtime       string      `json:"runtime,omitempty"`
+	Limits        spec.Limits `json:"limits,omitzero"`
+	Warnings      []string    `json:"warnings,omitzero"`
+}
+
+// Open opens a session.
+func (c *Client) Open(ctx context.Context, args OpenArgs) (Session, error) {
+	return call[Session](ctx, c, "sandbox_open", args)
+}
+
+// List returns the caller's sessions.
+func (c *Client) List(ctx context.Context) ([]Session, error) {
+	result, err := call[struct{ Sessions []Session }](ctx, c, "sandbox_list", struct{}{})
+	return result.Sessions, err
+}
+
+// Close ends a session. If it had ended before, the error is ErrNoSession.
+func (c *Client) Close(ctx context.Context, id string) error {
+	result, err := call[struct{ Closed bool }](ctx, c, "sandbox_close", map[string]string{"session_id": id})
+	if err == nil && !result.Closed {
+		return ErrNoSession
+	}
+	return err
+}
+
+func rpcHeader() http.Header {
+	return http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+}
+
+func call[Result, Args any](ctx context.Context, c *Client, tool string, args Args) (result Result, err error) {
+	arguments, err := json.Marshal(args)
+	if err != nil {
+		return result, err
+	}
+	request := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, arguments)
+	resp, err := c.Do(ctx, http.MethodPost, "/mcp", rpcHeader(), bytes.NewReader(request))
+	if err != nil {
+		return result, err
+	}
+	defer resp.Body.Close()
+	var reply struct {
+		Error  *struct{ Message string }
+		Result struct {
+			IsError           bool
+			Content           []struct{ Text string }
+			StructuredContent *Result
+		}
+	}
+	switch err := json.NewDecoder(io.LimitReader(resp.Body, maxResultBytes)).Decode(&reply); {
+	case err != nil:
+		return result, fmt.Errorf("the reply to %s: %w", tool, err)
+	case reply.Error != nil:
+		return result, errors.New(printable(reply.Error.Message))
+	case reply.Result.IsError && len(reply.Result.Content) > 0:
+		return result, errors.New(printable(reply.Result.Content[0].Text))
+	case reply.Result.IsError || reply.Result.StructuredContent == nil:
+		return result, fmt.Errorf("the reply to %s has no result", tool)
+	}
+	return *reply.Result.StructuredContent, nil
+}
