@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 	"time"
 
 	"loombox/supervisor/guest/wire"
-	"loombox/supervisor/sandbox"
 )
 
 // Limits on calls.
@@ -55,50 +52,6 @@ func (s *Supervisor) leave(session *session) {
 	defer s.mu.Unlock()
 	session.calls--
 	session.info.LastUsed = time.Now()
-}
-
-// Command is a shell script to run in /work.
-type Command struct {
-	Script  string
-	Timeout time.Duration
-	// Output gets stdout and stderr, in the order in which they were written.
-	Output io.Writer
-}
-
-// Exit is how a command ended.
-type Exit struct {
-	// Code is the exit status, or 128 plus Signal.
-	Code, Signal int
-	TimedOut     bool
-	// MemoryKills counts the processes killed meanwhile at the session's limit, MemMB.
-	MemoryKills, MemMB int
-	// Denied says what egress refused the session meanwhile.
-	Denied []string
-}
-
-// Exec runs a command. A time-out, or the end of ctx, kills all that it started.
-func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, command Command) (exit Exit, err error) {
-	if len(command.Script) > MaxScriptBytes {
-		return exit, fmt.Errorf("the command is %d bytes, over the limit of %d; write it to a file and run that", len(command.Script), MaxScriptBytes)
-	}
-	if strings.ContainsRune(command.Script, 0) {
-		return exit, errors.New(`the command holds a NUL byte, which a shell cannot take; use printf '\0'`)
-	}
-	err = s.use(owner, id, func(session *session) error {
-		box, run := session.box, sandbox.Command{Script: command.Script, Output: command.Output, MaxFileBytes: s.maxFileBytes(session)}
-		limited, cancel := context.WithTimeout(ctx, command.Timeout)
-		defer cancel()
-		result, err := box.Exec(limited, run)
-		exit = Exit{
-			Code: result.Code, Signal: result.Signal, TimedOut: result.Killed,
-			MemoryKills: result.MemoryKills, MemMB: box.Limits.MemMB, Denied: result.Denied,
-		}
-		if err == nil && result.Killed && ctx.Err() != nil {
-			return fmt.Errorf("the command was killed: %w", context.Cause(ctx))
-		}
-		return err
-	})
-	return exit, err
 }
 
 // maxFileBytes keeps any one file within a workspace's limit, and lets none grow in a full one.

@@ -26,7 +26,8 @@ type session struct {
 	run string
 	box *sandbox.Sandbox
 	// folder is nil without a workspace.
-	folder *workspace.Workspace
+	folder    *workspace.Workspace
+	processes processes
 	// gone is closed once the first attempt to remove the sandbox is over, and
 	// goneErr is how that went.
 	gone    chan struct{}

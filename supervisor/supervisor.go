@@ -15,6 +15,7 @@ import (
 	"loombox/rootfs/workspace"
 	"loombox/spec"
 	"loombox/supervisor/egress"
+	"loombox/supervisor/guest/wire"
 	"loombox/supervisor/runtime"
 	"loombox/supervisor/sandbox"
 )
@@ -137,7 +138,11 @@ func (s *Supervisor) trial(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var output firstBytes
-	result, err := box.Exec(ctx, sandbox.Command{Script: "exit 0", Output: &output})
+	var result sandbox.Result
+	running, err := box.Start(wire.ExecRequest{}, "exit 0")
+	if err == nil {
+		result, err = running.Wait(ctx, &output)
+	}
 	if bytes.Contains(output, []byte("exec format error")) {
 		err = errors.New("the image's shell does not run: the image is for another architecture")
 	} else if err == nil && result.Code != 0 {

@@ -33,34 +33,38 @@ type command struct {
 	children *reaper
 	pid      int
 	mark     mark
+	stdio    stdio
+	// confirm is whether the next reply is to come at once.
+	confirm bool
 	// output is closed once exit is set and all output has been sent.
 	output chan []byte
 	exit   wire.Exit
 }
 
-func (s *server) startCommand(request wire.ExecRequest, script string) (stream, error) {
+func (s *server) startCommand(id uint32, request wire.ExecRequest, script string) (stream, error) {
 	if s.shell == nil {
 		return nil, errors.New("the guest has not been set up")
 	}
-
-	// One pipe for stdout and stderr keeps their true order.
-	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+	if request.Cwd != "" {
+		if err := unix.Access(request.Cwd+"/.", unix.X_OK); err != nil {
+			return nil, fmt.Errorf("cannot enter %s: %w", request.Cwd, err)
+		}
+	}
+	stdio, err := openStdio(request)
+	if err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
-	defer unix.Close(ends[1])
-	_ = unix.SetNonblock(ends[0], true) // cannot fail on a new pipe
-	pipe := os.NewFile(uintptr(ends[0]), "output")
+	defer stdio.closeChild()
+	pipe := stdio.out
 
-	c := &command{children: s.children, mark: newMark(), output: make(chan []byte)}
+	c := &command{children: s.children, mark: markOf(id), stdio: stdio, confirm: request.Confirm, output: make(chan []byte)}
 	exited := make(chan wire.Exit, 1)
-	var err error
-	c.pid, err = s.children.start(s.shell.plan(request, script, ends[1], c.mark), func(exit wire.Exit) {
+	c.pid, err = s.children.start(s.shell.plan(request, script, stdio, c.mark), func(exit wire.Exit) {
 		_ = pipe.SetReadDeadline(time.Now().Add(lingerTime)) // fails only if pump is done
 		exited <- exit
 	})
 	if err != nil {
-		pipe.Close()
+		stdio.close()
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
 	go c.pump(pipe, exited, c.mark.exposeSoon(c.pid, request.OOMScore))
@@ -70,7 +74,7 @@ func (s *server) startCommand(request wire.ExecRequest, script string) (stream, 
 // pump moves output from the pipe until the shell has exited, and not until
 // the pipe is closed, which a job in the background may never do.
 func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, cancelExposure func() bool) {
-	defer pipe.Close()
+	defer c.stdio.close()
 	err := c.forward(pipe)
 	// As a rule the pipe closes because the shell has died. Look before SIGCHLD
 	// has made its way through three threads.
@@ -91,7 +95,10 @@ func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, cancelExposure fu
 	_ = pipe.SetReadDeadline(time.Time{})
 	_ = c.forward(io.LimitReader(pipe, unreadBytes(pipe)))
 	close(c.output)
-	discard(pipe)
+	if !c.stdio.terminal { // closing that hangs up on what is left, as a logout does
+		c.stdio.in.Close()
+		discard(pipe)
+	}
 }
 
 func (c *command) forward(r io.Reader) error {
@@ -99,7 +106,9 @@ func (c *command) forward(r io.Reader) error {
 	defer readBuffers.Put(buf)
 	for {
 		n, err := r.Read(buf[:])
-		if err != nil {
+		if errors.Is(err, unix.EIO) { // how a terminal ends
+			return io.EOF
+		} else if err != nil {
 			return err
 		}
 		c.output <- bytes.Clone(buf[:n])
@@ -130,6 +139,10 @@ func discard(pipe *os.File) {
 
 func (c *command) next(wire.Frame) (wire.Frame, error) {
 	var reply wire.Frame
+	if c.confirm {
+		c.confirm = false
+		return reply, nil
+	}
 	var due <-chan time.Time
 	for len(reply.Data) <= wire.Chunk-readSize {
 		select {

@@ -83,6 +83,9 @@ func (s *server) handle(request wire.Frame) error {
 	switch request.Op {
 	case wire.Setup:
 		return s.setup(request)
+	case wire.Input, wire.Resize, wire.Signal:
+		s.control(request)
+		return nil
 	case wire.Dial, wire.Send, wire.Receive, wire.HangUp:
 		go func() {
 			reply, err := s.relay.answer(request)
@@ -150,7 +153,7 @@ func (s *server) open(request wire.Frame) (stream, error) {
 	s.work.keepEnterable()
 	switch request.Op {
 	case wire.Exec:
-		return opened(request, func(r wire.ExecRequest) (stream, error) { return s.startCommand(r, string(request.Data)) })
+		return opened(request, func(r wire.ExecRequest) (stream, error) { return s.startCommand(request.Stream, r, string(request.Data)) })
 	case wire.Read:
 		return opened(request, s.work.download)
 	case wire.Write:

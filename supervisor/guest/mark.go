@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,9 +28,7 @@ var markResource = func() int {
 	return unix.RLIMIT_LOCKS
 }()
 
-var marksMade atomic.Uint64
-
-func newMark() mark { return mark(1<<40 + marksMade.Add(1)) }
+func markOf(stream uint32) mark { return 1<<40 + mark(stream) }
 
 func (m mark) rlimit() *unix.Rlimit {
 	var limit unix.Rlimit
@@ -73,6 +70,19 @@ func (m mark) kill() {
 		}
 		if !left {
 			return
+		}
+	}
+}
+
+// signal sends sig to each marked process.
+func (m mark) signal(sig unix.Signal) {
+	if sig == unix.SIGKILL {
+		m.kill()
+		return
+	}
+	for _, pid := range allPids() {
+		if m.isOn(pid) {
+			_ = unix.Kill(pid, sig) // it may have just exited
 		}
 	}
 }

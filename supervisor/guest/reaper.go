@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -61,15 +62,16 @@ func (r *reaper) reap() (childless bool) {
 	defer r.mu.Unlock()
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		var usage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, &usage)
 		if pid <= 0 {
 			return errors.Is(err, unix.ECHILD)
 		}
-		r.bury(pid, status)
+		r.bury(pid, status, usage)
 	}
 }
 
-func (r *reaper) bury(pid int, status unix.WaitStatus) {
+func (r *reaper) bury(pid int, status unix.WaitStatus, usage unix.Rusage) {
 	if status.Stopped() {
 		// It made us its tracer with PTRACE_TRACEME, and would wait for ever.
 		_ = unix.Kill(pid, unix.SIGKILL)
@@ -81,6 +83,7 @@ func (r *reaper) bury(pid int, status unix.WaitStatus) {
 		if status.Signaled() {
 			exit = wire.Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}
 		}
+		exit.CPU, exit.PeakMemory = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), usage.Maxrss<<10
 		exited(exit)
 	}
 }

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -35,6 +36,15 @@ func findShell(env []string) (*shell, error) {
 	return nil, errors.New("the image has neither bash nor sh")
 }
 
+// envWith returns the environment with more entries, which replace those of the same name.
+func (sh *shell) envWith(more []string) []string {
+	replaced := func(entry string) bool {
+		prefix := entry[:strings.IndexByte(entry, '=')+1]
+		return slices.ContainsFunc(more, func(other string) bool { return strings.HasPrefix(other, prefix) })
+	}
+	return append(slices.DeleteFunc(slices.Clone(sh.env), replaced), more...)
+}
+
 // maxArgBytes is the kernel's limit on one argument, less its final NUL.
 const maxArgBytes = 128<<10 - 1
 
@@ -54,18 +64,27 @@ func (sh *shell) args(script string) []string {
 	return append([]string{name, "-c", `eval "set --;` + joined.String() + `"`, name}, pieces...)
 }
 
-// plan lists how a child of the guest becomes a shell that writes to output.
-func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark mark) *childPlan {
+// plan lists how a child of the guest becomes a shell that is connected by stdio.
+func (sh *shell) plan(request wire.ExecRequest, script string, stdio stdio, mark mark) *childPlan {
 	p := &childPlan{steps: make([]step, 0, lastSignal+16)}
 	cwd := unix.AT_FDCWD
 
 	// These replace the channel. All other descriptors close on exec.
-	p.must("attach stdout", unix.SYS_DUP3, uintptr(output), 1)
-	p.must("attach stderr", unix.SYS_DUP3, uintptr(output), 2)
-	p.must("detach stdin", unix.SYS_CLOSE, 0)
-	p.must("open /dev/null", unix.SYS_OPENAT, uintptr(cwd), p.text("/dev/null"), unix.O_RDONLY)
+	p.must("attach stdout", unix.SYS_DUP3, uintptr(stdio.childOut), 1)
+	p.must("attach stderr", unix.SYS_DUP3, uintptr(stdio.childOut), 2)
+	if stdio.childIn >= 0 {
+		p.must("attach stdin", unix.SYS_DUP3, uintptr(stdio.childIn), 0)
+	} else {
+		p.must("detach stdin", unix.SYS_CLOSE, 0)
+		p.must("open /dev/null", unix.SYS_OPENAT, uintptr(cwd), p.text("/dev/null"), unix.O_RDONLY)
+	}
 
-	p.must("start a process group", unix.SYS_SETPGID, 0, 0)
+	if stdio.terminal {
+		p.must("start a session", unix.SYS_SETSID)
+		p.try(unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
+	} else {
+		p.must("start a process group", unix.SYS_SETPGID, 0, 0)
+	}
 	p.must("mark the command", unix.SYS_PRLIMIT64, 0, uintptr(markResource), address(p, mark.rlimit()))
 	procs := uint64(request.MaxProcs)
 	p.must("limit processes", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NPROC, address(p, &unix.Rlimit{Cur: procs, Max: procs}))
@@ -90,8 +109,9 @@ func (sh *shell) plan(request wire.ExecRequest, script string, output int, mark 
 	}
 	p.must("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, address(p, new(uint64)), 0, sigsetBytes)
 
-	p.must("enter "+workPath, unix.SYS_CHDIR, p.text(workPath))
-	p.must("run "+sh.path, unix.SYS_EXECVE, p.text(sh.path), p.texts(sh.args(script)), p.texts(sh.env))
+	dir := cmp.Or(request.Cwd, workPath)
+	p.must("enter "+dir, unix.SYS_CHDIR, p.text(dir))
+	p.must("run "+sh.path, unix.SYS_EXECVE, p.text(sh.path), p.texts(sh.args(script)), p.texts(sh.envWith(request.Env)))
 	return p
 }
 

@@ -3,8 +3,10 @@ package sandbox
 import (
 	"context"
 	"io"
+	"time"
 
 	"loombox/spec"
+	"loombox/supervisor/guest/client"
 	"loombox/supervisor/guest/wire"
 )
 
@@ -21,12 +23,15 @@ const (
 	rescueOOMScore = 800
 )
 
-// Command is a script to run.
-type Command struct {
-	Script string
-	Output io.Writer
-	// MaxFileBytes, unless nil, is the size beyond which it can write to no file.
-	MaxFileBytes *uint64
+// Running is a command that has been started.
+type Running struct {
+	*client.Command
+	box         *Sandbox
+	started     time.Time
+	killsBefore int
+	denied      func() []string
+	// cpus are those of the host that it was given.
+	cpus []int
 }
 
 // Result is how a command ended.
@@ -38,24 +43,26 @@ type Result struct {
 	MemoryKills int
 	// Denied says what egress refused the sandbox meanwhile.
 	Denied []string
+	Wall   time.Duration
 }
 
-// Exec runs a script until it exits or ctx ends.
-func (s *Sandbox) Exec(ctx context.Context, command Command) (Result, error) {
-	request := wire.ExecRequest{MaxProcs: s.Limits.Pids, MaxFileBytes: command.MaxFileBytes}
+// Start starts a script under the sandbox's limits, which it adds to request.
+// Wait must be called once.
+func (s *Sandbox) Start(request wire.ExecRequest, script string) (_ *Running, err error) {
+	r := &Running{box: s, started: time.Now(), killsBefore: s.MemoryKills(), denied: s.watchDenials()}
+	request.MaxProcs = s.Limits.Pids
 	if s.host.runtime.Kernel() != spec.GVisor { // which has no OOM killer
 		request.OOMScore = oomScore
 	}
-	killsBefore := s.MemoryKills()
 	if s.host.runtime.Kernel() == spec.HostKernel {
 		request.CPUs = s.host.cpus.pick(s.Limits.Cores())
-		defer s.host.cpus.release(request.CPUs)
+		r.cpus = request.CPUs
 		if tasks := s.meter.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
 			request.MaxProcs = min(tasks+rescueProcs, s.Limits.Pids+maxRescueProcs)
 		}
 		// Among many small jobs that fill the memory, a new command would be the
 		// largest process, and so the one to be killed.
-		if killsBefore > 0 && s.meter.MemoryUsed() > s.Limits.MemMB<<20/10*9 {
+		if r.killsBefore > 0 && s.meter.MemoryUsed() > s.Limits.MemMB<<20/10*9 {
 			request.OOMScore = rescueOOMScore
 		}
 	} else {
@@ -63,9 +70,21 @@ func (s *Sandbox) Exec(ctx context.Context, command Command) (Result, error) {
 			request.CPUs = append(request.CPUs, cpu)
 		}
 	}
-	denied := s.watchDenials()
-	exit, killed, err := s.Guest.Exec(ctx, request, command.Script, command.Output)
-	return Result{Exit: exit, Killed: killed, MemoryKills: max(s.MemoryKills()-killsBefore, 0), Denied: denied()}, err
+	if r.Command, err = s.Guest.Start(request, script); err != nil {
+		s.host.cpus.release(r.cpus)
+		return nil, err
+	}
+	return r, nil
+}
+
+// Wait copies the output until the script exits, or the end of ctx has killed it.
+func (r *Running) Wait(ctx context.Context, output io.Writer) (Result, error) {
+	defer r.box.host.cpus.release(r.cpus)
+	exit, killed, err := r.Command.Wait(ctx, output)
+	return Result{
+		Exit: exit, Killed: killed, Wall: time.Since(r.started),
+		MemoryKills: max(r.box.MemoryKills()-r.killsBefore, 0), Denied: r.denied(),
+	}, err
 }
 
 // MemoryKills counts the processes that have been killed for want of memory.

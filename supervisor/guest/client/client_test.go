@@ -81,7 +81,10 @@ func TestGuestThatIgnoresATimeoutIsCutOff(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		start := time.Now()
-		_, _, err := client.Exec(ctx, wire.ExecRequest{}, "true", io.Discard)
+		command, err := client.Start(wire.ExecRequest{}, "true")
+		if err == nil {
+			_, _, err = command.Wait(ctx, io.Discard)
+		}
 		if took := time.Since(start); !errors.Is(err, ErrSilent) || took != time.Hour+patience {
 			t.Errorf("after %v: %v", took, err)
 		}

@@ -2,26 +2,47 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	"loombox/supervisor/guest/wire"
 )
 
-// Exec runs a script and copies its output to w. If ctx ends or w fails first,
-// Exec kills all that the script started, and reports that as killed.
-func (c *Client) Exec(ctx context.Context, request wire.ExecRequest, script string, w io.Writer) (exit wire.Exit, killed bool, err error) {
-	stream := c.lastID.Add(1)
-	sending := c.watchdog()
-	pending := c.send(wire.Frame{Op: wire.Exec, Stream: stream, Meta: wire.Encode(request), Data: []byte(script)})
-	sending.Stop()
+// Command is a script that the guest has been asked to run.
+type Command struct {
+	client  *Client
+	stream  uint32
+	pending <-chan wire.Frame
+	// typing is held by the one Input that is under way.
+	typing chan struct{}
+}
 
+// Start starts a script. Unless the request asks to have that confirmed, only
+// Wait tells whether it could. Wait must be called once.
+func (c *Client) Start(request wire.ExecRequest, script string) (*Command, error) {
+	defer c.watchdog().Stop()
+	cmd := &Command{client: c, stream: c.lastID.Add(1), typing: make(chan struct{}, 1)}
+	cmd.pending = c.send(wire.Frame{Op: wire.Exec, Stream: cmd.stream, Meta: wire.Encode(request), Data: []byte(script)})
+	if request.Confirm {
+		if _, err := c.await(cmd.pending); err != nil {
+			return nil, err
+		}
+		cmd.pending = c.send(wire.Frame{Op: wire.Next, Stream: cmd.stream})
+	}
+	return cmd, nil
+}
+
+// Wait copies the output to w until the shell exits. If ctx ends or w fails
+// first, Wait kills all that the script started, and reports that as killed.
+func (cmd *Command) Wait(ctx context.Context, w io.Writer) (exit wire.Exit, killed bool, err error) {
+	c := cmd.client
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended, dead := make(chan struct{}), make(chan struct{})
 	spare := context.AfterFunc(ctx, func() {
 		defer close(dead)
 		defer c.watchdog().Stop()
-		_, _ = c.call(wire.Frame{Op: wire.Abort, Stream: stream}) // refused if the command has just ended
+		_, _ = c.call(wire.Frame{Op: wire.Abort, Stream: cmd.stream}) // refused if the command has just ended
 		<-ended
 	})
 	defer func() {
@@ -31,7 +52,7 @@ func (c *Client) Exec(ctx context.Context, request wire.ExecRequest, script stri
 		}
 	}()
 
-	for {
+	for pending := cmd.pending; ; pending = c.send(wire.Frame{Op: wire.Next, Stream: cmd.stream}) {
 		reply, err := c.await(pending)
 		if err != nil {
 			return wire.Exit{}, false, err
@@ -44,6 +65,52 @@ func (c *Client) Exec(ctx context.Context, request wire.ExecRequest, script stri
 			exit, err := decode[wire.Exit](c, reply)
 			return exit, false, err
 		}
-		pending = c.send(wire.Frame{Op: wire.Next, Stream: stream})
 	}
+}
+
+// Input writes to the command's stdin, and then closes it if eof is set.
+func (cmd *Command) Input(ctx context.Context, data []byte, eof bool) error {
+	select {
+	case cmd.typing <- struct{}{}:
+		defer func() { <-cmd.typing }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	for ctx.Err() == nil {
+		n := min(len(data), wire.Chunk)
+		reply, err := cmd.control(wire.Frame{Op: wire.Input, Data: data[:n], Last: eof && n == len(data)})
+		if err != nil {
+			return err
+		}
+		taken, err := decode[wire.InputReply](cmd.client, reply)
+		if err != nil {
+			return err
+		}
+		if taken.Bytes < 0 || taken.Bytes > n {
+			return cmd.client.fail(fmt.Errorf("%w: more input taken than given", wire.ErrMalformed))
+		}
+		if data = data[taken.Bytes:]; len(data) == 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("the last %d bytes were not written: %w", len(data), context.Cause(ctx))
+}
+
+// Resize changes the size of the command's terminal.
+func (cmd *Command) Resize(size wire.TerminalSize) error {
+	_, err := cmd.control(wire.Frame{Op: wire.Resize, Meta: wire.Encode(size)})
+	return err
+}
+
+// Signal signals all that the script started, even after the shell has exited.
+// For SIGKILL it returns once they are dead.
+func (cmd *Command) Signal(signal int) error {
+	_, err := cmd.control(wire.Frame{Op: wire.Signal, Meta: wire.Encode(wire.SignalRequest{Signal: signal})})
+	return err
+}
+
+func (cmd *Command) control(request wire.Frame) (wire.Frame, error) {
+	defer cmd.client.watchdog().Stop()
+	request.Stream = cmd.stream
+	return cmd.client.call(request)
 }

@@ -1,7 +1,9 @@
 package wire
 
+import "time"
+
 // Version rises with every change that an older peer would misread.
-const Version = 2
+const Version = 3
 
 // SetupRequest is the first request on a channel.
 type SetupRequest struct {
@@ -16,6 +18,15 @@ type SetupReply struct {
 
 // ExecRequest starts a shell.
 type ExecRequest struct {
+	// Cwd is absolute, or empty for /work.
+	Cwd string `json:"cwd,omitempty"`
+	// Env is added to that of Setup.
+	Env []string `json:"env,omitempty"`
+	// Input gives it a stdin, and Terminal a pseudo-terminal for all three.
+	Input    bool          `json:"input,omitempty"`
+	Terminal *TerminalSize `json:"terminal,omitempty"`
+	// Confirm has the first reply come at once, with no output.
+	Confirm bool `json:"confirm,omitempty"`
 	// MaxProcs is the command's RLIMIT_NPROC.
 	MaxProcs int `json:"max_procs"`
 	// MaxFileBytes is its RLIMIT_FSIZE, if any.
@@ -31,6 +42,9 @@ type Exit struct {
 	// Code is the exit status, or 128 plus Signal.
 	Code   int `json:"code"`
 	Signal int `json:"signal,omitempty"`
+	// CPU and PeakMemory, in bytes, are from wait4.
+	CPU        time.Duration `json:"cpu"`
+	PeakMemory int64         `json:"peak_memory"`
 }
 
 // ReadRequest asks for up to Limit bytes of a file, from Offset.

@@ -7,7 +7,8 @@ import (
 
 // Message is the JSON part of a frame.
 type Message interface {
-	SetupRequest | SetupReply | ExecRequest | Exit | ReadRequest | FileInfo | WriteRequest | DialRequest
+	InputReply | TerminalSize | SignalRequest |
+		SetupRequest | SetupReply | ExecRequest | Exit | ReadRequest | FileInfo | WriteRequest | DialRequest
 }
 
 // Encode returns m as a frame's Meta.

@@ -1,0 +1,60 @@
+package guest
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// inputPatience is how long one Input waits for a command that does not read.
+const inputPatience = 250 * time.Millisecond
+
+var errNoInput = errors.New("the process has ended, or its stdin is closed")
+
+// control answers Input, Resize and Signal. It leaves the command's stream open
+// even when it fails.
+func (s *server) control(request wire.Frame) {
+	s.mu.Lock()
+	c, _ := s.streams[request.Stream].(*command)
+	s.mu.Unlock()
+	go func() {
+		reply, err := controlCommand(c, request)
+		request.Stream = 0 // no stream has this number
+		s.reply(request, reply, err)
+	}()
+}
+
+// controlCommand takes nil for a command that has ended.
+func controlCommand(c *command, request wire.Frame) (wire.Frame, error) {
+	switch {
+	case request.Op == wire.Signal:
+		message, err := wire.Decode[wire.SignalRequest](request)
+		if sig := unix.Signal(message.Signal); err == nil && sig == unix.SIGKILL && c != nil {
+			c.abort()
+		} else if err == nil {
+			markOf(request.Stream).signal(sig)
+		}
+		return wire.Frame{}, err
+	case c == nil || c.stdio.in == nil:
+		return wire.Frame{}, errNoInput
+	case request.Op == wire.Resize:
+		size, err := wire.Decode[wire.TerminalSize](request)
+		if err == nil {
+			c.stdio.resize(size)
+		}
+		return wire.Frame{}, err
+	}
+	_ = c.stdio.in.SetWriteDeadline(time.Now().Add(inputPatience)) // if it is closed, Write says so
+	n, err := c.stdio.in.Write(request.Data)
+	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return wire.Frame{}, errNoInput
+	}
+	if request.Last && n == len(request.Data) {
+		c.stdio.endInput()
+	}
+	return wire.Frame{Meta: wire.Encode(wire.InputReply{Bytes: n})}, nil
+}
