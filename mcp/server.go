@@ -4,6 +4,7 @@ package mcp
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"net/http"
 
 	"github.com/go-chi/chi/v5"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"loombox/mcp/expose"
@@ -48,6 +50,7 @@ type Server struct {
 	protocol  *mcpserver.MCPServer
 	transport *mcpserver.StreamableHTTPServer
 	http      *gate.Server
+	calls     inFlight
 }
 
 // NewServer returns a Server for sessions.
@@ -56,8 +59,8 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 
 	s.protocol = mcpserver.NewMCPServer("loombox", cfg.Version,
 		mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithRecovery())
-	s.protocol.AddTools(s.openTool(), s.execTool(), s.writeTool(), s.readTool(), s.closeTool(), s.listTool(),
-		s.touchTool(), s.closeRunTool())
+	s.protocol.AddTools(s.openTool(), s.execTool(), s.processTool(), s.writeTool(), s.readTool(), s.editTool(), s.filesTool(), s.closeTool(), s.listTool(),
+		s.touchTool(), s.closeRunTool(), s.forkTool())
 	s.transport = mcpserver.NewStreamableHTTPServer(s.protocol,
 		mcpserver.WithStateLess(true), mcpserver.WithStreamableHTTPLogger(cfg.Log))
 
@@ -68,6 +71,8 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 		router.MethodFunc(method, "/readyz", s.serveReady)
 	}
 	router.With(cfg.authenticator(), s.identify).Post("/mcp", gate.Messages(s.serveMCP))
+	router.With(cfg.authenticator(), s.identify).Post("/v1/sessions/{id}/attach", s.attachHandler())
+	s.transferRoutes(router.With(cfg.authenticator(), s.identify))
 	s.http = gate.NewServer(router, cfg.Env.headerRoom(), cfg.Log)
 	if cfg.Certificate != nil {
 		s.http.TLSConfig = &tls.Config{GetCertificate: cfg.Certificate, MinVersion: tls.VersionTLS12}
@@ -115,7 +120,7 @@ func (s *Server) serveReady(w http.ResponseWriter, r *http.Request) {
 }
 
 // requestKey holds the HTTP request's own context. Tools run under it, so that
-// hanging up is the only way to cancel a call: mcp-go finds the target of a
+// only hanging up and inFlight cancel a call: mcp-go finds the target of a
 // notifications/cancelled by ids that callers choose and may share.
 type requestKey struct{}
 
@@ -124,6 +129,7 @@ func toolContext(r *http.Request) context.Context {
 }
 
 func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
+	key := callKey{who: callerOf(r.Context()).who, client: r.Header.Get(mcpserver.HeaderKeySessionID)}
 	// Even when stateless, mcp-go files calls under this header, and would
 	// refuse two callers that share a stale value and a request id.
 	r.Header.Del(mcpserver.HeaderKeySessionID)
@@ -131,9 +137,21 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
 		s.serveBatch(w, r, body)
 		return
 	}
-	if call, ok := lift.Parse(body); ok {
-		s.serveCall(w, r, call)
+	call, lifted := lift.Parse(body)
+	if !lifted {
+		call = lift.Call{Envelope: body, HasMeta: true} // it may have
+	}
+	switch head := headingOf(call.Envelope); {
+	case lifted || head.Method == mcpgo.MethodToolsCall:
+		key.request = string(head.ID)
+		s.serveCall(w, r, call, head, key)
 		return
+	case head.Method == methodCancelled && head.ID == nil:
+		key.request = string(head.Params.RequestID)
+		s.calls.cancel(key)
+	case head.Method == mcpgo.MethodInitialize:
+		// It only tells apart the clients of one principal: nothing is stored, and none is required.
+		w.Header().Set(mcpserver.HeaderKeySessionID, rand.Text())
 	}
 	s.handle(replyWriter{gate.Writer{ResponseWriter: w}}, r, body)
 }

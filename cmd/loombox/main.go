@@ -20,6 +20,14 @@ func init() { runtime.LockOSThread() }
 
 type commandLine struct {
 	Serve     serveCmd     `cmd:"" help:"Serve sandboxes as MCP tools. The token comes from SANDBOX_AUTH_TOKEN or a file."`
+	Run       runCmd       `cmd:"" help:"Run one command in a new sandbox, with or without a server."`
+	Exec      execCmd      `cmd:"" help:"Run a command in a session, and exit with its code."`
+	Shell     shellCmd     `cmd:"" help:"Open an interactive shell in a session."`
+	Ls        lsCmd        `cmd:"" help:"List your sessions on a server."`
+	Open      openCmd      `cmd:"" help:"Open a session and print its id."`
+	Cp        cpCmd        `cmd:"" help:"Copy a file or a folder into or out of a session."`
+	Close     closeCmd     `cmd:"" help:"Close sessions."`
+	Stdio     stdioCmd     `cmd:"" help:"Bridge an MCP client on stdin and stdout to a server."`
 	Doctor    doctorCmd    `cmd:"" help:"Check that this host can run sandboxes, and say how to fix what fails."`
 	Health    healthCmd    `cmd:"" help:"Exit 0 if the server on this host is ready to open sessions."`
 	Bundle    bundleCmd    `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`
@@ -28,6 +36,9 @@ type commandLine struct {
 	Token     tokenCmd     `cmd:"" help:"Make named tokens."`
 	Workspace workspaceCmd `cmd:"" help:"List, move and remove durable workspaces."`
 	Version   versionCmd   `cmd:"" help:"Print the version."`
+
+	Completion completionCmd `cmd:"" help:"Print a completion script for bash, zsh or fish."`
+	Complete   completeCmd   `cmd:"" hidden:"" help:"Print completions, for those scripts."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`
 }
@@ -42,10 +53,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:])
 	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "loombox:", oneLine(err))
-		os.Exit(1)
-	}
+	os.Exit(exitCode(err))
 }
 
 func run(ctx context.Context, args []string) error {

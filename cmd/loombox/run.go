@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"loombox/cmd/loombox/internal/remote"
+	"loombox/mcp"
+	"loombox/mcp/tokens"
+	"loombox/rootfs"
+	"loombox/supervisor"
+)
+
+// runPatience bounds the calls that an interrupt must not cut short.
+const runPatience = time.Minute
+
+type runCmd struct {
+	// remote.Flags cannot be embedded: sandboxFlags has --state-dir too.
+	URL       string `name:"url" env:"LOOMBOX_URL" placeholder:"URL" help:"The server, such as http://HOST:9000; unset means the one on this host, if any."`
+	TokenFile string `env:"LOOMBOX_TOKEN_FILE" placeholder:"PATH" help:"File that holds the bearer token, in place of LOOMBOX_TOKEN."`
+	Tenant    string `env:"LOOMBOX_TENANT" placeholder:"NAME" help:"Act as this tenant behind the token."`
+
+	Copy    string       `type:"existingdir" placeholder:"DIR" help:"Copy what this folder holds into /work first."`
+	Command commandArgs  `embed:""`
+	Sandbox sandboxFlags `embed:"" group:"Without a server"`
+}
+
+func (c *runCmd) Run(ctx context.Context) error {
+	// By default these kill, which would leave the session open.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
+	client, err := remote.Flags{URL: c.URL, TokenFile: c.TokenFile, Tenant: c.Tenant, StateDir: c.Sandbox.StateDir}.Connect(ctx)
+	switch {
+	case err == nil:
+		err = c.runOn(ctx, client)
+	case errors.Is(err, remote.ErrNoServer) && os.Geteuid() == 0:
+		err = c.runAlone(ctx)
+	case errors.Is(err, remote.ErrNoServer):
+		err = fmt.Errorf("%w; without a server, run needs root", err)
+	}
+	if errors.Is(err, context.Canceled) {
+		return errInterrupted
+	}
+	return err
+}
+
+// warnCleanup reports a failure that must not replace the command's exit code.
+func warnCleanup(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "loombox: clean up:", oneLine(err))
+	}
+}
+
+func (c *runCmd) runOn(ctx context.Context, client *remote.Client) error {
+	// An interrupted open could leave a session whose id nobody knows.
+	opening, cancel := context.WithTimeout(context.WithoutCancel(ctx), runPatience)
+	defer cancel()
+	session, err := client.Open(opening, remote.OpenArgs{})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), runPatience)
+		defer cancel()
+		warnCleanup(client.Close(closing, session.ID))
+	}()
+	if c.Copy != "" {
+		if err := client.CopyIn(ctx, session.ID, c.Copy, "/work", io.Discard); err != nil {
+			return err
+		}
+	}
+	return attach(ctx, client, session.ID, c.Command.command(), nil)
+}
+
+// runAlone starts a supervisor for this one command.
+func (c *runCmd) runAlone(ctx context.Context) error {
+	cfg, err := c.Sandbox.config()
+	if err != nil {
+		return err
+	}
+	cfg.Log, cfg.PoolSize, cfg.WorkspaceRoot = newLogger(slog.LevelError), 0, ""
+	if cfg.Guest, err = findGuest(); err != nil {
+		return err
+	}
+	store, err := rootfs.OpenStore(cfg.StateDir)
+	if err != nil {
+		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
+	}
+	defer func() { warnCleanup(store.Close()) }()
+	image, err := resolveImage(ctx, store, c.Sandbox.Image, os.Stderr)
+	if err != nil {
+		return err
+	}
+
+	// The state folder itself stays free for a server, and for other runs.
+	if cfg.StateDir, err = os.MkdirTemp(cfg.StateDir, "run-"); err != nil {
+		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
+	}
+	sessions, err := supervisor.New(cfg)
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(cfg.StateDir))
+	}
+	defer func() {
+		err := sessions.Shutdown()
+		if err == nil { // otherwise something may still be mounted in the folder
+			err = os.RemoveAll(cfg.StateDir)
+		}
+		warnCleanup(err)
+	}()
+	if err := sessions.Start(ctx, image); err != nil {
+		return fmt.Errorf("%w (loombox doctor checks the host)", err)
+	}
+	return c.runPrivately(ctx, sessions, cfg.Log)
+}
+
+// runPrivately serves sessions on loopback, under a token that only this process knows.
+func (c *runCmd) runPrivately(ctx context.Context, sessions *supervisor.Supervisor, log *slog.Logger) error {
+	token := rand.Text()
+	keys, err := tokens.NewKeyring(token, "")
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	server := mcp.NewServer(sessions, mcp.Config{Tokens: keys, MaxOutputBytes: 1 << 20, Version: version, Log: log})
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	defer func() {
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		server.Shutdown(drain)
+		warnCleanup(<-served)
+	}()
+	return c.runOn(ctx, remote.New("http://"+listener.Addr().String(), token))
+}

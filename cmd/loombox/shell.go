@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"loombox/cmd/loombox/internal/remote"
+	"loombox/mcp/frame"
+)
+
+const interactiveShell = `command -v bash >/dev/null && exec bash -i; exec sh -i`
+
+type shellCmd struct {
+	Server remote.Flags `embed:""`
+	ID     string       `arg:"" help:"The session."`
+}
+
+func (c *shellCmd) Run(ctx context.Context) error {
+	if !term.IsTerminal(syscall.Stdin) {
+		return errors.New("shell needs a terminal on stdin; to pipe commands in, use: loombox exec ID -- sh")
+	}
+	client, err := c.Server.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	// By default these kill, which would leave the terminal raw.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
+	before, err := term.MakeRaw(syscall.Stdin)
+	if err != nil {
+		return fmt.Errorf("set up the terminal: %w", err)
+	}
+	defer func() { _ = term.Restore(syscall.Stdin, before) }() // fails only if the terminal has gone
+
+	sizes := watchTerminal(ctx)
+	return attach(ctx, client, c.ID, frame.Command{
+		Script:   []byte(interactiveShell),
+		Env:      []string{"TERM=" + cmp.Or(os.Getenv("TERM"), "xterm")},
+		Terminal: new(terminalSize()),
+	}, sizes)
+}
+
+func terminalSize() frame.Size {
+	cols, rows, err := term.GetSize(syscall.Stdin)
+	if err != nil || cols == 0 || rows == 0 {
+		return frame.Size{Rows: 24, Cols: 80}
+	}
+	return frame.Size{Rows: uint16(rows), Cols: uint16(cols)}
+}
+
+// watchTerminal reports each new size until ctx ends.
+func watchTerminal(ctx context.Context) <-chan frame.Size {
+	changes, sizes := make(chan os.Signal, 1), make(chan frame.Size)
+	signal.Notify(changes, syscall.SIGWINCH)
+	go func() {
+		defer close(sizes)
+		defer signal.Stop(changes)
+		for ctx.Err() == nil {
+			select {
+			case <-changes:
+				select {
+				case sizes <- terminalSize():
+				case <-ctx.Done():
+				}
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return sizes
+}
