@@ -26,9 +26,12 @@ var classicRevisions = []string{"", "2024-11-05", "2025-03-26", "2025-06-18", "2
 
 // A shortcut carries one call's large values around mcp-go, which would parse
 // or encode each of them many times. mcp-go still judges the message and shapes
-// the reply.
+// the reply. Progress and cancellation go this way too.
 type shortcut struct {
-	arguments         map[string]any
+	arguments         map[string]any // nil leaves them to mcp-go
+	calls             *inFlight
+	key               callKey
+	events            *eventStream
 	bulk, placeholder string
 	log               func() // run after the reply, so that the caller does not wait for it
 }
@@ -61,15 +64,18 @@ func (c *shortcut) splice(reply []byte) [][]byte {
 	return parts[1:]
 }
 
-func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, call lift.Call) {
-	short := shortcut{arguments: call.Arguments, log: func() {}}
+func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, call lift.Call, head heading, key callKey) {
+	short := shortcut{
+		arguments: call.Arguments, calls: &s.calls, key: key, log: func() {},
+		events: newEventStream(w, r, head.Params.Meta.ProgressToken),
+	}
 	defer func() { short.log() }()
 	r = r.WithContext(context.WithValue(r.Context(), shortcutKey{}, &short))
 
 	reply := bufferedReply{header: w.Header(), status: http.StatusOK}
 	if !call.HasMeta && r.Header.Get("Content-Type") == "application/json" &&
 		slices.Contains(classicRevisions, r.Header.Get(mcpserver.HeaderKeyProtocolVersion)) {
-		// The transport would add only a goroutine, for notifications that no tool sends.
+		// The transport would add only a goroutine, for notifications that no tool sends through it.
 		response := s.protocol.HandleMessage(toolContext(r), call.Envelope)
 		if r.Context().Err() != nil {
 			return
@@ -80,6 +86,12 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, call lift.Cal
 		}
 	} else {
 		s.handle(&reply, r, call.Envelope)
+	}
+	if short.events != nil && short.events.begun {
+		if reply.Len() > 0 {
+			short.events.send(short.splice(reply.Bytes())...)
+		}
+		return
 	}
 	send(gate.Writer{ResponseWriter: w}, reply.status, short.splice(reply.Bytes()))
 }

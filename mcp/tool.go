@@ -28,7 +28,8 @@ const (
 type call struct {
 	caller
 	session string
-	outcome outcome // anything but outcomeOK sets isError
+	outcome outcome      // anything but outcomeOK sets isError
+	events  *eventStream // nil unless the caller asked for progress
 }
 
 // A result is a tool's structuredContent, and can put itself as the one text
@@ -96,7 +97,13 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 			arguments := request.Params.Arguments
 			short, _ := ctx.Value(shortcutKey{}).(*shortcut)
 			if short != nil {
-				arguments = short.arguments
+				if short.arguments != nil {
+					arguments = short.arguments
+				}
+				var done func()
+				ctx, done = short.calls.track(ctx, short.key)
+				defer done()
+				c.events = short.events
 			}
 			reply := answer(ctx, &c, arguments, short)
 			took := time.Since(start)
@@ -108,7 +115,7 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 					slog.String("run", c.run),
 					slog.String("session", c.session),
 					slog.String("outcome", string(c.outcome)),
-					slog.Float64("duration_ms", float64(took.Microseconds())/1000))
+					slog.Float64("duration_ms", milliseconds(took)))
 			}
 			if short != nil {
 				short.log = record

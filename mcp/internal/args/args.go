@@ -9,6 +9,7 @@
 //	enum:"a,b"             the permitted values
 //	max:"128"              the longest string, in bytes
 //	empty:"ok"             a required string that may be empty
+//	number:"ok"            a string that may be given as a number
 //
 // Decoding takes values as models type them: "30" or 30.0 for 30, "true" for
 // true, null for absent, "UTF-8" for utf8. Numbers are never negative.
@@ -34,6 +35,7 @@ type field struct {
 	doc      string
 	required bool
 	emptyOK  bool
+	numberOK bool
 	enum     []string
 	maxBytes int
 }
@@ -44,6 +46,7 @@ func fieldsOf(t reflect.Type) []field {
 		tag := t.Field(i).Tag
 		name, option, _ := strings.Cut(tag.Get("json"), ",")
 		f := field{index: i, name: name, doc: tag.Get("doc"), required: option == "", emptyOK: tag.Get("empty") == "ok"}
+		f.numberOK = tag.Get("number") == "ok"
 		if enum := tag.Get("enum"); enum != "" {
 			f.enum = strings.Split(enum, ",")
 		}
@@ -151,6 +154,9 @@ var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
 func (f field) text(value any) (string, error) {
 	text, ok := value.(string)
+	if n, isNumber := value.(float64); isNumber && f.numberOK {
+		text, ok = fmt.Sprint(n), true
+	}
 	switch {
 	case !ok:
 		return "", fmt.Errorf("must be a string, not %s", describe(value))

@@ -1,0 +1,129 @@
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"loombox/mcp/internal/clip"
+	"loombox/mcp/internal/gate"
+)
+
+const (
+	progressInterval = 100 * time.Millisecond
+	maxProgressBytes = 16 << 10 // of output in one notification
+	maxTokenBytes    = 1 << 10  // each notification repeats the token
+)
+
+// An eventStream is the reply to a call that asked for progress. It begins with
+// the first notification; a call without any is answered in plain JSON.
+type eventStream struct {
+	w     gate.Writer
+	token json.RawMessage
+	begun bool
+}
+
+// newEventStream returns nil unless the client gave a token and can read a stream.
+func newEventStream(w http.ResponseWriter, r *http.Request, token json.RawMessage) *eventStream {
+	if len(token) == 0 || len(token) > maxTokenBytes || !strings.ContainsRune(`"-0123456789`, rune(token[0])) {
+		return nil
+	}
+	accept := strings.Join(r.Header.Values("Accept"), ",")
+	if accept != "" && !strings.Contains(accept, "text/event-stream") && !strings.Contains(accept, "*/*") {
+		return nil
+	}
+	return &eventStream{w: gate.Writer{ResponseWriter: w}, token: token}
+}
+
+// send writes one line of JSON, in parts. A failed write ends the request's context.
+func (e *eventStream) send(parts ...[]byte) {
+	if !e.begun {
+		e.begun = true
+		e.w.Header().Set("Content-Type", "text/event-stream")
+		e.w.Header().Set("Cache-Control", "no-cache")
+		e.w.Header().Set("X-Accel-Buffering", "no")
+	}
+	_, _ = io.WriteString(e.w, "event: message\ndata: ")
+	for _, part := range parts {
+		_, _ = e.w.Write(bytes.TrimSuffix(part, []byte("\n")))
+	}
+	_, _ = io.WriteString(e.w, "\n\n")
+	e.w.Flush()
+	// The command may now be silent for longer than a write may take.
+	_ = http.NewResponseController(e.w.ResponseWriter).SetWriteDeadline(time.Time{})
+}
+
+func (e *eventStream) notify(total int64, text string) {
+	type params struct {
+		Token    json.RawMessage `json:"progressToken"`
+		Progress int64           `json:"progress"`
+		Message  string          `json:"message"`
+	}
+	encoded, _ := json.Marshal(params{e.token, total, text}) // the token was decoded as JSON, so it encodes
+	e.send([]byte(`{"jsonrpc":"2.0","method":"notifications/progress","params":`), encoded, []byte("}"))
+}
+
+// follow sends what is written to output as notifications, until stop returns.
+// A slow client misses some of it, and never holds the writer up.
+func (e *eventStream) follow() (output io.Writer, stop func()) {
+	waiting, stopped := &backlog{text: clip.NewBuffer(maxProgressBytes)}, make(chan struct{})
+	var sender sync.WaitGroup
+	sender.Go(func() {
+		var total int64
+		for last := false; !last; {
+			select {
+			case <-time.After(progressInterval):
+			case <-stopped:
+				last = true
+			}
+			if text := waiting.take(last); text != nil {
+				total += text.Total()
+				e.notify(total, text.String())
+			}
+		}
+	})
+	return waiting, func() {
+		close(stopped)
+		sender.Wait()
+	}
+}
+
+// A backlog is the output since the last notification.
+type backlog struct {
+	mu         sync.Mutex
+	text       *clip.Buffer
+	unfinished []byte // the start of a character
+}
+
+func (b *backlog) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	written := len(p)
+	if len(b.unfinished) > 0 {
+		p = slices.Concat(b.unfinished, p)
+	}
+	whole := clip.WholeEnd(p)
+	b.unfinished = bytes.Clone(p[len(whole):])
+	_, err := b.text.Write(whole)
+	return written, err
+}
+
+// take empties the backlog. It returns nil if there was nothing.
+func (b *backlog) take(last bool) *clip.Buffer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	text := b.text
+	if last {
+		_, _ = text.Write(b.unfinished)
+	}
+	if text.Total() == 0 {
+		return nil
+	}
+	b.text = clip.NewBuffer(maxProgressBytes)
+	return text
+}
