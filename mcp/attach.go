@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"loombox/mcp/frame"
-	"loombox/mcp/internal/gate"
 	"loombox/supervisor"
 )
 
@@ -35,21 +34,21 @@ func (s *Server) attachHandler() http.HandlerFunc {
 		who, id := callerOf(r.Context()).who, chi.URLParam(r, "id")
 		if !strings.EqualFold(r.Header.Get("Upgrade"), frame.Protocol) || r.ContentLength != 0 {
 			w.Header().Set("Upgrade", frame.Protocol)
-			gate.Refuse(w, http.StatusUpgradeRequired, "send the header 'Upgrade: %s' and no body", frame.Protocol)
+			http.Error(w, fmt.Sprintf("send the header 'Upgrade: %s' and no body", frame.Protocol), http.StatusUpgradeRequired)
 			return
 		}
 		if _, err := s.sessions.Touch(who, id); err != nil {
-			gate.Refuse(w, http.StatusNotFound, "%v", err)
+			http.Error(w, err.Error(), http.StatusNotFound)
 			return
 		}
 		if !slots.TryAcquire(1) {
-			gate.Refuse(w, http.StatusServiceUnavailable, "the server is at its limit of %d attached commands; wait for one to end", maxAttachments)
+			http.Error(w, fmt.Sprintf("the server is at its limit of %d attached commands; wait for one to end", maxAttachments), http.StatusServiceUnavailable)
 			return
 		}
 		defer slots.Release(1)
 		conn, buffered, err := http.NewResponseController(w).Hijack()
 		if err != nil {
-			gate.Refuse(w, http.StatusInternalServerError, "upgrade the connection: %v", err)
+			http.Error(w, fmt.Sprintf("upgrade the connection: %v", err), http.StatusInternalServerError)
 			return
 		}
 		defer conn.Close()
