@@ -75,13 +75,14 @@ type readArgs struct {
 	Path      string `json:"path" doc:"Relative to /work, or absolute under it."`
 	MaxBytes  int    `json:"max_bytes,omitempty" doc:"Read at most this many bytes."`
 	Offset    *int64 `json:"offset,omitempty" doc:"Start at this byte."`
-	Encoding  string `json:"encoding,omitempty" enum:"utf8,base64" doc:"Default utf8; use base64 for binary files."`
+	Encoding  string `json:"encoding,omitempty" enum:"utf8,base64,image" doc:"Default utf8; base64 for binary files; image to see a PNG, JPEG, GIF or WebP of up to 3 MiB."`
 }
 
 type readResult struct {
 	Path       string `json:"path"`
 	Content    string `json:"content"`
 	Encoding   string `json:"encoding"`
+	MIMEType   string `json:"mime_type,omitempty" doc:"Of an image, whose data is in the image block alone."`
 	Size       int64  `json:"size" doc:"Size of the whole file."`
 	NextOffset int64  `json:"next_offset" doc:"Where the next page starts."`
 	EOF        bool   `json:"eof"`
@@ -105,6 +106,9 @@ func (s *Server) readTool() mcpserver.ServerTool {
 
 func (s *Server) read(ctx context.Context, c *call, a readArgs) (readResult, error) {
 	c.session = a.SessionID
+	if a.Encoding == encodingImage {
+		return s.readImage(ctx, c, a)
+	}
 	file, err := s.sessions.ReadFile(ctx, c.who, a.SessionID, a.Path, a.start(), orCeiling(a.MaxBytes, s.cfg.MaxOutputBytes))
 	if err != nil {
 		return readResult{}, err

@@ -1,0 +1,162 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// MaxEditBytes is the limit on a file before and after an edit.
+const MaxEditBytes = 4 << 20
+
+const byteOrderMark = "\uFEFF"
+
+// Edit replaces text. In Old and New, LF and CRLF both stand for the file's own line ends.
+type Edit struct {
+	Old, New string
+	// All replaces every match; otherwise there must be just one.
+	All bool
+}
+
+// Edited is a file that an Edit has changed.
+type Edited struct {
+	Path, Before, After string
+	Replacements        int
+}
+
+// EditFile changes a text file under /work. The edits of a session take turns,
+// so that none undoes another.
+func (s *Supervisor) EditFile(ctx context.Context, owner Principal, id, path string, edit Edit) (file Edited, err error) {
+	if file.Path, err = workPath(path); err != nil {
+		return file, err
+	}
+	err = s.use(owner, id, func(session *session) error {
+		session.editing.Lock()
+		defer session.editing.Unlock()
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if session.folder != nil && session.folder.Full() {
+			return s.fullError()
+		}
+		content, size, err := session.box.Guest.ReadFile(wire.ReadRequest{Path: file.Path, Limit: MaxEditBytes})
+		if err != nil {
+			return err
+		}
+		if size > MaxEditBytes {
+			return fmt.Errorf("%s is %d bytes, over the limit of %d for an edit; change it with a command", file.Path, size, MaxEditBytes)
+		}
+		file.Before = string(content)
+		if file.After, file.Replacements, err = edit.apply(file.Before); err != nil {
+			return fmt.Errorf("%s is unchanged: %w", file.Path, err)
+		}
+		return session.box.Guest.WriteFile(file.Path, []byte(file.After))
+	})
+	return file, err
+}
+
+// apply returns the edited text, and the number of replacements.
+func (e Edit) apply(text string) (string, int, error) {
+	if strings.ContainsRune(text, 0) {
+		return "", 0, errors.New("it holds NUL bytes, so it is binary or UTF-16; change it with a command")
+	}
+	var out strings.Builder
+	from, to := withLF(e.Old), withLF(e.New)
+	if rest, marked := strings.CutPrefix(text, byteOrderMark); marked {
+		out.WriteString(byteOrderMark)
+		text, from, to = rest, strings.TrimPrefix(from, byteOrderMark), strings.TrimPrefix(to, byteOrderMark)
+	}
+	plain := withLF(text)
+	count, err := e.matches(plain, from, to)
+	if err != nil {
+		return "", 0, err
+	}
+	tooLarge := fmt.Errorf("the result would be over the limit of %d bytes for an edit", MaxEditBytes)
+	if len(plain)+count*(len(to)-len(from)) > MaxEditBytes {
+		return "", 0, tooLarge
+	}
+
+	// What both texts start and end with is copied, and so keeps its line ends in a mixed file.
+	head, tail := shared(from, to)
+	source := newLineReader(text)
+	for range count {
+		at := strings.Index(plain, from)
+		plain = plain[at+len(from):]
+		out.WriteString(source.take(at + head))
+		source.take(len(from) - head - tail)
+		out.WriteString(strings.ReplaceAll(to[head:len(to)-tail], "\n", source.lineEnd))
+		out.WriteString(source.take(tail))
+	}
+	out.WriteString(source.rest)
+	if out.Len() > MaxEditBytes {
+		return "", 0, tooLarge
+	}
+	return out.String(), count, nil
+}
+
+// matches counts the places to replace, and refuses an edit that is void or ambiguous.
+func (e Edit) matches(text, from, to string) (int, error) {
+	count := strings.Count(text, from)
+	switch {
+	case from == "":
+		return 0, errors.New("old_text is empty")
+	case count == 0:
+		return 0, errors.New("old_text was not found (0 matches); read the file and copy the text exactly, with its indentation")
+	case from == to:
+		return 0, errors.New("old_text and new_text are the same, line ends aside")
+	case e.All:
+		return count, nil
+	case count > 1:
+		return 0, fmt.Errorf("old_text has %d matches; add the lines around the one you mean, or set replace_all", count)
+	case strings.Index(text, from) != strings.LastIndex(text, from):
+		return 0, errors.New("old_text has 2 or more matches that overlap; add the lines around the one you mean")
+	}
+	return 1, nil
+}
+
+func withLF(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+
+// shared measures the start and the end that a and b have in common, without overlap.
+func shared(a, b string) (head, tail int) {
+	most := min(len(a), len(b))
+	for head < most && a[head] == b[head] {
+		head++
+	}
+	for head+tail < most && a[len(a)-1-tail] == b[len(b)-1-tail] {
+		tail++
+	}
+	return head, tail
+}
+
+// A lineReader walks a text in which CRLF counts as one byte.
+type lineReader struct {
+	rest string
+	// lineEnd is the last one taken, and the text's first until then.
+	lineEnd string
+}
+
+func newLineReader(text string) *lineReader {
+	if i := strings.IndexByte(text, '\n'); i > 0 && text[i-1] == '\r' {
+		return &lineReader{rest: text, lineEnd: "\r\n"}
+	}
+	return &lineReader{rest: text, lineEnd: "\n"}
+}
+
+func (r *lineReader) take(n int) string {
+	end := 0
+	for range n {
+		if strings.HasPrefix(r.rest[end:], "\r\n") {
+			r.lineEnd = "\r\n"
+			end++
+		} else if r.rest[end] == '\n' {
+			r.lineEnd = "\n"
+		}
+		end++
+	}
+	taken := r.rest[:end]
+	r.rest = r.rest[end:]
+	return taken
+}
