@@ -33,6 +33,7 @@ type serveCmd struct {
 type serveSettings struct {
 	sandbox supervisor.Config
 	front   mcp.Config
+	token   string   // the one without a name, for commands on this host
 	keyPair *keyPair // nil without TLS
 	notices []string // for the log, once start-up can no longer fail on a setting
 }
@@ -45,6 +46,9 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 		return s, err
 	}
 	if s.front, err = c.HTTP.config(env["AUTH_TOKEN"]); err != nil {
+		return s, err
+	}
+	if s.token, err = c.HTTP.sharedToken(env["AUTH_TOKEN"]); err != nil {
 		return s, err
 	}
 	if err = c.Network.apply(&s, c.HTTP.ListenAddr); err != nil {
@@ -106,10 +110,14 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	if err != nil {
 		return errors.Join(fmt.Errorf("SANDBOX_LISTEN_ADDR: %w", err), sessions.Shutdown())
 	}
+	announcement, err := s.announce(listener.Addr())
+	if err != nil {
+		return errors.Join(err, listener.Close(), sessions.Shutdown())
+	}
 	var proxy *expose.Proxy
 	if s.front.Expose != nil {
 		if proxy, err = expose.Listen(context.WithoutCancel(ctx), *s.front.Expose, sessions.DialExposed, log); err != nil {
-			return errors.Join(fmt.Errorf("SANDBOX_EXPOSE_ADDR: %w", err), listener.Close(), sessions.Shutdown())
+			return errors.Join(fmt.Errorf("SANDBOX_EXPOSE_ADDR: %w", err), announcement.Withdraw(), listener.Close(), sessions.Shutdown())
 		}
 	}
 	for _, notice := range s.notices {
@@ -134,7 +142,7 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	if err == nil {
 		log.Info("shutting down")
 	}
-	err = errors.Join(err, sessions.Shutdown())
+	err = errors.Join(err, announcement.Withdraw(), sessions.Shutdown())
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	server.Shutdown(drain)

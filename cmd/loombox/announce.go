@@ -1,0 +1,51 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+
+	"loombox/cmd/loombox/internal/remote"
+)
+
+// sharedToken returns the token that has no name, if there is one.
+func (f httpFlags) sharedToken(variable string) (string, error) {
+	switch {
+	case variable != "":
+		return cleanToken(variable)
+	case f.AuthTokenFile != "":
+		return readToken(f.AuthTokenFile)
+	}
+	return "", nil
+}
+
+// announce tells this host's commands how to reach the server, and has the
+// front end keep them informed of its certificate.
+func (s *serveSettings) announce(listener net.Addr) (*remote.Announcement, error) {
+	addr, err := dialAddress(listener.String())
+	if err != nil {
+		return nil, err
+	}
+	access := remote.Access{URL: "http://" + addr, Token: s.token, Anonymous: s.front.Tokens == nil}
+	pair, log := s.keyPair, s.front.Log
+	if pair != nil {
+		access.URL = "https://" + addr
+	}
+	announcement, err := remote.Announce(s.sandbox.StateDir, access)
+	if err != nil {
+		return nil, fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
+	}
+	if pair != nil {
+		s.front.Certificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			cert, err := pair.certificate(hello)
+			if err != nil {
+				return nil, err
+			}
+			if err := announcement.Pin(cert.Certificate[0]); err != nil {
+				log.Warn("commands on this host cannot verify the certificate", "error", err)
+			}
+			return cert, nil
+		}
+	}
+	return announcement, nil
+}
