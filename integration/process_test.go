@@ -90,7 +90,7 @@ func TestProcessKillEndsTheTree(t *testing.T) {
 	if end := act("kill", args{"signal": 9}); end.ExitCode == nil || *end.ExitCode != 137 {
 		t.Errorf("after the kill: %+v", end)
 	}
-	harness.Equal(t, "sleeps left", s.Run(t, "ps -eo comm= | grep -c sleep; true"), "0\n")
+	harness.Equal(t, "sleeps left", s.Run(t, "ps -eo comm= | grep -c sleep; true"), "0")
 }
 
 func TestProcessSaysWhatItDropped(t *testing.T) {
@@ -182,5 +182,5 @@ func TestProcessCancelledByItsOwnCallerOnly(t *testing.T) {
 
 	cancel(mine)
 	harness.Fails(t, finished(t, twin), "cancelled")
-	harness.Equal(t, "shells left", second.Run(t, "ps -eo comm= | grep -c sleep; true"), "0\n")
+	harness.Equal(t, "shells left", second.Run(t, "ps -eo comm= | grep -c sleep; true"), "0")
 }
