@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -70,10 +71,13 @@ func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, err
 		return openResult{}, err
 	}
 	c.session = info.ID
-	warnings := append([]string{}, info.Warnings...)
 	if a.Expose != "" && s.cfg.Expose == nil {
-		warnings = append(warnings, "expose is not available on this server: servers in the session can be reached only from inside it")
+		info.Warnings = append(slices.Clip(info.Warnings), "expose is not available on this server: servers in the session can be reached only from inside it")
 	}
+	return s.opened(info), nil
+}
+
+func (s *Server) opened(info supervisor.Info) openResult {
 	return openResult{
 		SessionID:     info.ID,
 		WorkspacePath: spec.WorkDir,
@@ -85,8 +89,8 @@ func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, err
 		ExposedHost:   s.cfg.exposedHost(info),
 		Runtime:       info.Runtime,
 		Limits:        info.Limits,
-		Warnings:      warnings,
-	}, nil
+		Warnings:      append([]string{}, info.Warnings...),
+	}
 }
 
 type closeArgs struct {

@@ -24,7 +24,7 @@ type OpenRequest struct {
 	Limits spec.Limits
 	// Run tags the session for CloseRun.
 	Run string
-	// Env holds NAME=value for its commands. Values go to the guest and nowhere else.
+	// Env holds NAME=value for its commands. Values are never stored or logged.
 	Env []string
 	// Workspace names a durable folder to be its /work.
 	Workspace string
@@ -47,6 +47,7 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 	session := &session{
 		slot: slot{id: newID(), owner: owner, workspace: request.Workspace, alias: request.Alias},
 		run:  request.Run,
+		env:  request.Env,
 		gone: make(chan struct{}),
 	}
 	if err := s.takeSlot(&session.slot); err != nil {

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"loombox/rootfs/workspace"
@@ -24,6 +25,8 @@ type Info struct {
 type session struct {
 	slot
 	run string
+	// env is kept for forks, in memory only.
+	env []string
 	box *sandbox.Sandbox
 	// folder is nil without a workspace.
 	folder    *workspace.Workspace
@@ -32,6 +35,8 @@ type session struct {
 	// goneErr is how that went.
 	gone    chan struct{}
 	goneErr error
+	// editing is held from an edit's read to its write.
+	editing sync.Mutex
 
 	// The supervisor's mutex guards the rest.
 	info  Info

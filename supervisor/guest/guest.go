@@ -71,8 +71,9 @@ func (s *server) dropDrafts() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, st := range s.streams {
-		if draft, ok := st.(*upload); ok {
-			draft.abort()
+		switch st.(type) {
+		case *upload, *intake:
+			st.abort()
 		}
 	}
 }
@@ -153,9 +154,15 @@ func (s *server) open(request wire.Frame) (stream, error) {
 	s.work.keepEnterable()
 	switch request.Op {
 	case wire.Exec:
-		return opened(request, func(r wire.ExecRequest) (stream, error) { return s.startCommand(request.Stream, r, string(request.Data)) })
+		return opened(request, func(r wire.ExecRequest) (stream, error) {
+			return s.startCommand(request.Stream, r, string(request.Data))
+		})
 	case wire.Read:
 		return opened(request, s.work.download)
+	case wire.List:
+		return opened(request, s.work.list)
+	case wire.Get, wire.Put, wire.Pack, wire.Unpack:
+		return s.work.transfer(request)
 	case wire.Write:
 		return opened(request, s.work.upload)
 	default:

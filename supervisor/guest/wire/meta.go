@@ -8,7 +8,7 @@ import (
 // Message is the JSON part of a frame.
 type Message interface {
 	InputReply | TerminalSize | SignalRequest |
-		SetupRequest | SetupReply | ExecRequest | Exit | ReadRequest | FileInfo | WriteRequest | DialRequest
+		SetupRequest | SetupReply | ExecRequest | Exit | ReadRequest | FileInfo | ListRequest | Listing | WriteRequest | DialRequest | TransferRequest | Transfer
 }
 
 // Encode returns m as a frame's Meta.
