@@ -85,6 +85,11 @@ func TestCommandsCopy(t *testing.T) {
 		harness.Check(t, err)
 		harness.Equal(t, name, string(text), "odd")
 	}
+	onTerminal := exec.CommandContext(t.Context(), "script", "-qec", `stty rows 24 cols 80; "$LOOMBOX" cp "$FROM" "$TO"`, os.DevNull)
+	onTerminal.Env = []string{"PATH=" + os.Getenv("PATH"), "SANDBOX_STATE_DIR=" + s.State, "LOOMBOX=" + harness.Binary(), "FROM=" + in, "TO=" + session.ID + ":again"}
+	screen, err := onTerminal.CombinedOutput()
+	harness.Check(t, err)
+	harness.Mentions(t, string(screen), "copying")
 	info, err := os.Stat(out + "/tree/link")
 	harness.Check(t, err)
 	harness.Equal(t, "mode", info.Mode()&(os.ModeSetuid|0o700), 0o700)
