@@ -27,6 +27,7 @@ type group struct {
 var groups = []group{
 	{"calls", (*bench).calls},
 	{"open", (*bench).open},
+	{"fork", (*bench).fork},
 	{"idle", (*bench).idle},
 	{"toolchain", (*bench).toolchain},
 	{"throughput", (*bench).throughput},
