@@ -133,6 +133,8 @@ func TestSDKClientAtEveryRevision(t *testing.T) {
 			opened := c.call(t, "sandbox_open", args{})
 			id := harness.Shared(t).Adopt(t, opened).ID
 			harness.Mentions(t, string(opened.Raw), id)
+			forked := c.call(t, "sandbox_fork", args{"session_id": id})
+			harness.Mentions(t, string(forked.Raw), harness.Shared(t).Adopt(t, forked).ID)
 
 			// structuredContent must stand alone, so each step looks for its answer in both.
 			for _, step := range []struct {
@@ -146,6 +148,13 @@ func TestSDKClientAtEveryRevision(t *testing.T) {
 				{"sandbox_read", args{"session_id": id, "path": "out"}, false, "juvfcre"},
 				{"sandbox_exec", args{"session_id": id, "command": "true"}, false, ""},
 				{"sandbox_exec", args{"session_id": id, "command": "cat in; exit 3"}, true, "whisper"},
+				{"sandbox_edit", args{"session_id": id, "path": "in", "old_text": "whisper", "new_text": "murmur"}, false, "murmur"},
+				{"sandbox_edit", args{"session_id": id, "path": "in", "old_text": "whisper", "new_text": "murmur"}, true, "old_text"},
+				{"sandbox_files", args{"session_id": id}, false, `"out"`},
+				{"sandbox_files", args{"session_id": id, "glob": "*.none"}, false, "entries"},
+				{"sandbox_process", args{"session_id": id, "action": "list"}, false, "processes"},
+				{"sandbox_exec", args{"session_id": id, "command": "cat", "background": true}, false, "process_id"},
+				{"sandbox_process", args{"session_id": id, "action": "list"}, false, "cat"},
 				{"sandbox_list", args{}, false, id},
 				{"sandbox_touch", args{"session_id": id}, false, id},
 				{"sandbox_close_run", args{"root_run_id": "no-such-run"}, false, "no-such-run"},
@@ -175,7 +184,7 @@ func TestToolDeclarations(t *testing.T) {
 		readOnly, destructive bool
 	}{
 		"sandbox_open":  {optional: []string{"network", "tmpfs_mb", "cpu", "mem_mb", "pids", "workspace"}},
-		"sandbox_exec":  {required: []string{"command", "session_id"}, optional: []string{"timeout_seconds", "max_output_bytes"}, destructive: true},
+		"sandbox_exec":  {required: []string{"command", "session_id"}, optional: []string{"timeout_seconds", "max_output_bytes", "cwd", "env", "stdin", "background"}, destructive: true},
 		"sandbox_write": {required: []string{"content", "path", "session_id"}, optional: []string{"encoding"}, destructive: true},
 		"sandbox_read":  {required: []string{"path", "session_id"}, optional: []string{"max_bytes", "encoding", "offset"}, readOnly: true},
 		"sandbox_close": {required: []string{"session_id"}, destructive: true},
@@ -183,6 +192,11 @@ func TestToolDeclarations(t *testing.T) {
 
 		"sandbox_touch":     {required: []string{"session_id"}},
 		"sandbox_close_run": {required: []string{"root_run_id"}, destructive: true},
+
+		"sandbox_edit":    {required: []string{"new_text", "old_text", "path", "session_id"}, optional: []string{"replace_all"}, destructive: true},
+		"sandbox_files":   {required: []string{"session_id"}, optional: []string{"path", "glob", "depth"}, readOnly: true},
+		"sandbox_process": {required: []string{"action", "session_id"}, optional: []string{"process_id", "offset", "text", "signal", "timeout_seconds"}, destructive: true},
+		"sandbox_fork":    {required: []string{"session_id"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tool := tools[name]

@@ -40,6 +40,15 @@ func asCaller(srv *harness.Server, token, tenant string) *harness.Server {
 	return srv.As(c)
 }
 
+// strangersToAlice returns the principals nearest to alice's tenant acme.
+func strangersToAlice(srv *harness.Server) map[string]*harness.Server {
+	return map[string]*harness.Server{
+		"another token":  asCaller(srv, bobToken, "acme"),
+		"another tenant": asCaller(srv, aliceToken, "Acme"),
+		"no tenant":      asCaller(srv, aliceToken, ""),
+	}
+}
+
 func inRun(srv *harness.Server, run string) *harness.Server {
 	return srv.As(srv.Client.With("X-Loom-Root-Run", run))
 }
@@ -59,7 +68,13 @@ func servedTools(t *testing.T, c client.Client) (names []string) {
 // A holding names what a principal may own.
 type holding struct{ session, run, workspace string }
 
-// A probe calls one tool on a holding, and returns the whole answer.
+// holdings returns the owner's names, and like ones that nobody has.
+func holdings(s *harness.Session) (held, absent holding) {
+	return holding{session: s.ID, run: "run-held", workspace: "space-held"},
+		holding{session: s.ID[:len(s.ID)-8] + "00000000", run: "run-none", workspace: "space-none"}
+}
+
+// A probe calls one tool or route on a holding, and returns the whole answer.
 type probe func(t *testing.T, caller *harness.Server, h holding) string
 
 func sessionProbe(tool string, more args) probe {
@@ -84,6 +99,20 @@ var toolProbes = map[string]struct {
 	"sandbox_write": {try: sessionProbe("sandbox_write", args{"path": "written", "content": "x"}), owner: "wrote 1 bytes"},
 	"sandbox_touch": {try: sessionProbe("sandbox_touch", nil), owner: "touched SESSION"},
 	"sandbox_close": {try: sessionProbe("sandbox_close", nil), owner: "closed SESSION", ends: true},
+
+	"sandbox_edit":    {try: sessionProbe("sandbox_edit", args{"path": "note", "old_text": "owner", "new_text": "owner alone"}), owner: "for the owner alone"},
+	"sandbox_files":   {try: sessionProbe("sandbox_files", nil), owner: "note"},
+	"sandbox_process": {try: sessionProbe("sandbox_process", args{"action": "list"}), owner: "processes"},
+	"sandbox_fork": {owner: "for the owner", try: func(t *testing.T, caller *harness.Server, h holding) string {
+		t.Helper()
+		forked := caller.Call(t, "sandbox_fork", args{"session_id": h.session})
+		if forked.IsError {
+			return string(forked.Raw)
+		}
+		s := caller.Adopt(t, forked)
+		defer s.Close(t)
+		return s.Read(t, "note")
+	}},
 	"sandbox_close_run": {owner: "closed 1 session(s) for run RUN", ends: true, try: func(t *testing.T, caller *harness.Server, h holding) string {
 		t.Helper()
 		return string(caller.Call(t, "sandbox_close_run", args{"root_run_id": h.run}).Raw)
@@ -115,11 +144,6 @@ func TestTenancyEveryToolHidesAnotherPrincipal(t *testing.T) {
 	t.Parallel()
 	srv, _ := serveTokens(t, twoTokens, smallWorkspaces(t)...)
 	owner := inRun(asCaller(srv, aliceToken, "acme"), "run-held")
-	strangers := map[string]*harness.Server{
-		"another token":  asCaller(srv, bobToken, "acme"),
-		"another tenant": asCaller(srv, aliceToken, "Acme"),
-		"no tenant":      asCaller(srv, aliceToken, ""),
-	}
 	tools := servedTools(t, owner.Client)
 	harness.Equal(t, "the number of tools", len(tools), len(toolProbes))
 
@@ -134,17 +158,16 @@ func TestTenancyEveryToolHidesAnotherPrincipal(t *testing.T) {
 			s = owner.Open(t, args{"workspace": "space-held"})
 			s.Write(t, "note", "for the owner")
 		}
-		held := holding{session: s.ID, run: "run-held", workspace: "space-held"}
-		absent := holding{session: s.ID[:len(s.ID)-8] + "00000000", run: "run-none", workspace: "space-none"}
-		files := s.Run(t, "ls -A")
-		for who, stranger := range strangers {
+		held, absent := holdings(s)
+		files := s.Run(t, "ls -A; cat note")
+		for who, stranger := range strangersToAlice(srv) {
 			got := held.answer(t, c.try, stranger)
 			harness.Equal(t, tool+" with "+who, got, absent.answer(t, c.try, stranger))
 			if strings.Contains(got, c.owner) {
 				t.Errorf("%s with %s got the owner's answer: %s", tool, who, got)
 			}
 		}
-		harness.Equal(t, "the owner's files after the others' "+tool, s.Run(t, "ls -A"), files)
+		harness.Equal(t, "the owner's files after the others' "+tool, s.Run(t, "ls -A; cat note"), files)
 		harness.Mentions(t, held.answer(t, c.try, owner), c.owner)
 		if c.ends {
 			s = nil

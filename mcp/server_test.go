@@ -55,7 +55,7 @@ func TestToolListIsLeanAndComplete(t *testing.T) {
 			}
 		}
 	}
-	if err := json.Unmarshal(w.Body.Bytes(), &reply); err != nil || len(reply.Result.Tools) != 8 {
+	if err := json.Unmarshal(w.Body.Bytes(), &reply); err != nil || len(reply.Result.Tools) != 12 {
 		t.Fatalf("%v: %s", err, w.Body)
 	}
 	size := w.Body.Len()
@@ -65,8 +65,8 @@ func TestToolListIsLeanAndComplete(t *testing.T) {
 			t.Errorf("%s is incomplete", tool.Name)
 		}
 	}
-	if size > 7000 {
-		t.Errorf("a model reads %d bytes on every turn", size)
+	if size >= 12_000 {
+		t.Errorf("a model reads %d bytes on every turn, want under 12 KB", size)
 	}
 }
 

@@ -10,6 +10,10 @@ agents:
       - mcp__sandbox__sandbox_exec
       - mcp__sandbox__sandbox_write
       - mcp__sandbox__sandbox_read
+      - mcp__sandbox__sandbox_edit
+      - mcp__sandbox__sandbox_files
+      - mcp__sandbox__sandbox_process
+      - mcp__sandbox__sandbox_fork
       - mcp__sandbox__sandbox_close
       - mcp__sandbox__sandbox_list
       - mcp__sandbox__sandbox_touch
@@ -35,6 +39,10 @@ skills:
       - mcp__sandbox__sandbox_exec
       - mcp__sandbox__sandbox_write
       - mcp__sandbox__sandbox_read
+      - mcp__sandbox__sandbox_edit
+      - mcp__sandbox__sandbox_files
+      - mcp__sandbox__sandbox_process
+      - mcp__sandbox__sandbox_fork
       - mcp__sandbox__sandbox_close
       - mcp__sandbox__sandbox_list
       - mcp__sandbox__sandbox_touch
@@ -45,7 +53,8 @@ skills:
       1. `sandbox_open` gives a session_id. Its `limits` are what you got, and
          its `warnings` are what you asked for and did not get.
       2. `sandbox_write` puts a file under /work and creates its folders. Use
-         `encoding: base64` for binary content.
+         `encoding: base64` for binary content. To change part of a file, use
+         `sandbox_edit`. `sandbox_files` lists what is there.
       3. `sandbox_exec` runs a command. On a failure, fix the cause and run it
          again in the same session, where the build caches are warm.
       4. `sandbox_read` fetches a file. Page a large one with `offset` and
@@ -55,6 +64,9 @@ skills:
       `sandbox_list` shows open sessions. Some may belong to other runs: use and
       close only those that you opened or were given. `sandbox_close_run` closes
       every session of a run, other agents' too: call it only when asked to.
+
+      `sandbox_fork` opens a second session with a copy of /work, for trying
+      another fix side by side. Close each fork when you are done with it.
 
       ## The session
       - /work starts empty. It and /tmp are writable, and their files count as
@@ -76,11 +88,11 @@ skills:
         can hold it at a time.
 
       ## Commands
-      - Each call is a new shell in /work with empty stdin. Files last between
-        calls; `cd` and `export` do not.
+      - Each call is a new shell in /work with empty stdin, unless you pass
+        `cwd`, `env` or `stdin`. Files last between calls; `cd` and `export` do not.
       - The timeout is 30 seconds; `timeout_seconds` raises it to 300 at most.
-        Start a server or a longer job with `CMD >/tmp/job.log 2>&1 &`, and look
-        at the log in later calls.
+        Start a server or a longer job with `background: true`. Then
+        `sandbox_process` reads its output, writes to it, waits for it or kills it.
       - `[exit: N]` or `[timed out after ...]` at the end marks a failure.
       - `[output truncated at N bytes]` means that the middle is missing. Send
         the output to a file and search that.
