@@ -75,7 +75,7 @@ func (s *Server) answerInBatch(r *http.Request, message json.RawMessage) []byte 
 	case err != nil || head.Method == "":
 		return invalidRequest(head.ID, "not a JSON-RPC message")
 	case head.ID == nil:
-		return nil // a notification; without an MCP session none has an effect
+		return nil // a notification, which has no effect inside a batch
 	case head.Method == mcpgo.MethodInitialize:
 		return invalidRequest(head.ID, "initialize cannot be part of a batch")
 	}

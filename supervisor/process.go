@@ -75,16 +75,17 @@ func (s *Supervisor) StartProcess(owner Principal, id string, command Command, s
 		all := &session.processes
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if len(all.list) == maxProcesses {
-			oldest := slices.IndexFunc(all.list, func(p *process) bool { return isClosed(p.done) })
-			if oldest < 0 {
-				return fmt.Errorf("the session is at its limit of %d background processes; kill one first", maxProcesses)
-			}
-			all.list = slices.Delete(all.list, oldest, oldest+1)
+		full := len(all.list) == maxProcesses
+		oldest := slices.IndexFunc(all.list, func(p *process) bool { return isClosed(p.done) })
+		if full && oldest < 0 {
+			return fmt.Errorf("the session is at its limit of %d background processes; kill one first", maxProcesses)
 		}
 		running, err := s.start(session, command, true)
 		if err != nil {
 			return err
+		}
+		if full {
+			all.list = slices.Delete(all.list, oldest, oldest+1)
 		}
 		all.made++
 		label := strings.Clone(strings.ToValidUTF8(command.Script[:min(len(command.Script), maxLabelBytes)], ""))

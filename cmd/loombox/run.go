@@ -29,9 +29,10 @@ type runCmd struct {
 	TokenFile string `env:"LOOMBOX_TOKEN_FILE" placeholder:"PATH" help:"File that holds the bearer token, in place of LOOMBOX_TOKEN."`
 	Tenant    string `env:"LOOMBOX_TENANT" placeholder:"NAME" help:"Act as this tenant behind the token."`
 
-	Copy    string       `type:"existingdir" placeholder:"DIR" help:"Copy what this folder holds into /work first."`
-	Command commandArgs  `embed:""`
-	Sandbox sandboxFlags `embed:"" group:"Without a server"`
+	Copy    string          `type:"existingdir" placeholder:"DIR" help:"Copy what this folder holds into /work first."`
+	Session remote.OpenArgs `embed:""`
+	Command commandArgs     `embed:""`
+	Sandbox sandboxFlags    `embed:"" group:"Without a server"`
 }
 
 func (c *runCmd) Run(ctx context.Context) error {
@@ -64,7 +65,7 @@ func (c *runCmd) runOn(ctx context.Context, client *remote.Client) error {
 	// An interrupted open could leave a session whose id nobody knows.
 	opening, cancel := context.WithTimeout(context.WithoutCancel(ctx), runPatience)
 	defer cancel()
-	session, err := client.Open(opening, remote.OpenArgs{})
+	session, err := client.Open(opening, c.Session)
 	if err != nil {
 		return err
 	}

@@ -92,13 +92,24 @@ func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, cancelExposure fu
 	}
 
 	// What is in the pipe now may have been written before the exit.
+	if c.stdio.terminal { // which cannot say how much it holds
+		_ = c.forward(io.LimitReader(briefReader{pipe}, wire.Chunk))
+		close(c.output)
+		return // closing it hangs up on what is left, as a logout does
+	}
 	_ = pipe.SetReadDeadline(time.Time{})
 	_ = c.forward(io.LimitReader(pipe, unreadBytes(pipe)))
 	close(c.output)
-	if !c.stdio.terminal { // closing that hangs up on what is left, as a logout does
-		c.stdio.in.Close()
-		discard(pipe)
-	}
+	c.stdio.in.Close()
+	discard(pipe)
+}
+
+// briefReader reads until there is nothing more.
+type briefReader struct{ file *os.File }
+
+func (r briefReader) Read(p []byte) (int, error) {
+	_ = r.file.SetReadDeadline(time.Now().Add(gatherTime)) // if it is closed, Read says so
+	return r.file.Read(p)
 }
 
 func (c *command) forward(r io.Reader) error {

@@ -23,6 +23,9 @@ import (
 
 const modeBits = 0o7777
 
+// maxFolderBytes bounds the list of folders, which is in the guest's memory. It is some 100,000.
+const maxFolderBytes = 12 << 20
+
 // unpacker writes streamed content. Everything but a folder is made under a
 // draft's name and then renamed, so that a failure replaces nothing.
 type unpacker struct {
@@ -32,7 +35,8 @@ type unpacker struct {
 	room   int64
 	buffer []byte
 	// folders get their modes and times last, when nothing more is put in them.
-	folders []folder
+	folders     []folder
+	folderBytes int
 }
 
 type folder struct {
@@ -122,6 +126,9 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	mode := header.FileInfo().Mode()
 	if header.Typeflag == tar.TypeDir {
 		name, err = u.makeFolder(path.Join(workPath, name))
+		if u.folderBytes += len(name) + 64; u.folderBytes > maxFolderBytes {
+			return errors.New("the archive has too many folders")
+		}
 		u.folders = append(u.folders, folder{name: name, mode: mode, modified: header.ModTime})
 		return err
 	}

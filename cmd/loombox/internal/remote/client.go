@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -101,6 +102,10 @@ type statusError struct {
 
 func refusal(status int, body io.Reader) error {
 	line, _ := bufio.NewReader(io.LimitReader(body, maxErrorBytes)).ReadString('\n') // the status is enough
+	var rpc struct{ Error struct{ Message string } }
+	if json.Unmarshal([]byte(line), &rpc) == nil && rpc.Error.Message != "" {
+		line = rpc.Error.Message
+	}
 	return &statusError{status, printable(strings.TrimSpace(line))}
 }
 

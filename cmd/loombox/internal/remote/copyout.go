@@ -12,13 +12,16 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 )
 
 const (
-	maxEntries   = 1_000_000
-	maxNameBytes = 4096
-	keptModeBits = 0o755 // no setuid, setgid or sticky bit, and only the owner may write
+	maxEntries      = 1_000_000
+	maxNameBytes    = 4096
+	maxAllNameBytes = 128 << 20
+	keptModeBits    = 0o755 // no setuid, setgid or sticky bit, and only the owner may write
 )
 
 // CopyOut is the reverse of CopyIn. It takes what arrives as hostile: nothing
@@ -107,7 +110,7 @@ func unpack(r io.Reader, folder string) error {
 	}
 	defer root.Close()
 	u := unpacker{root: root, folders: map[string]bool{".": true}, files: map[string]bool{}}
-	archive := tar.NewReader(r)
+	archive, nameBytes := tar.NewReader(r), 0
 	for range maxEntries + 1 {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -115,6 +118,10 @@ func unpack(r io.Reader, folder string) error {
 			return err
 		} else if err != nil {
 			return fmt.Errorf("the archive: %w", err)
+		}
+		header.Name = strings.Clone(header.Name) // it is kept, and may be part of a large header
+		if nameBytes += len(header.Name) + strings.Count(header.Name, "/")*8; nameBytes > maxAllNameBytes {
+			return fmt.Errorf("the folder's names are over the limit of %d bytes", maxAllNameBytes)
 		}
 		if err := u.add(header, archive); err != nil {
 			return fmt.Errorf("%.200q: %.500s", header.Name, printable(err.Error()))
@@ -148,6 +155,10 @@ func (u unpacker) add(h *tar.Header, content io.Reader) error {
 			return u.root.Chtimes(draft, h.ModTime, h.ModTime)
 		}
 	case tar.TypeSymlink:
+		if leadsOut(name, h.Linkname) {
+			fmt.Fprintf(os.Stderr, "loombox: left out the link %.200q, which leads out of the folder\n", name)
+			return nil
+		}
 		delete(u.files, name)
 		build = func(draft string) error { return u.root.Symlink(h.Linkname, draft) }
 	case tar.TypeLink:
@@ -163,6 +174,15 @@ func (u unpacker) add(h *tar.Header, content io.Reader) error {
 		return err
 	}
 	return replace(u.root, name, build)
+}
+
+var climbed = regexp.MustCompile(`^(\.\.?(/+|$))*`)
+
+// leadsOut reports whether a link could point a later copy at another place. A
+// target may climb only at its start, through folders that are known not to be links.
+func leadsOut(name, target string) bool {
+	return path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) ||
+		slices.Contains(strings.Split(climbed.ReplaceAllString(target, ""), "/"), "..")
 }
 
 // folder makes name and its parents, and refuses links among them: os.Root

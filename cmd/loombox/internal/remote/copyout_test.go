@@ -17,7 +17,7 @@ func TestUnpackStaysInside(t *testing.T) {
 		refused bool
 	}{
 		"dots":                  {[]tar.Header{file("../kept")}, true},
-		"through a link out":    {[]tar.Header{link(tar.TypeSymlink, ".."), file("l/kept")}, true},
+		"through a link out":    {[]tar.Header{link(tar.TypeSymlink, ".."), file("l/kept")}, false},
 		"through a link within": {[]tar.Header{link(tar.TypeSymlink, "."), file("l/kept")}, true},
 		"hard link":             {[]tar.Header{link(tar.TypeLink, "kept")}, true},
 		"over a link":           {[]tar.Header{link(tar.TypeSymlink, "../kept"), file("l")}, false},
@@ -58,5 +58,16 @@ func TestUnpackStaysInside(t *testing.T) {
 				return err
 			}))
 		})
+	}
+}
+
+func TestLinksThatLeadOut(t *testing.T) {
+	for target, want := range map[string]bool{
+		"c": false, "../c": false, "./../c/d": false, "..c": false, "..": false,
+		"/etc": true, "../../c": true, "link/..": true, "../link/../c": true,
+	} {
+		if got := leadsOut("a/b", target); got != want {
+			t.Errorf("a/b -> %s: %v, want %v", target, got, want)
+		}
 	}
 }
