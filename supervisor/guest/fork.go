@@ -77,6 +77,8 @@ func (p *childPlan) start() (int, error) {
 func (p *childPlan) release() { p.pinner.Unpin() }
 
 // errnoLines is made ahead because a child cannot format.
+//
+//nolint:unused // the assembly reads it
 var errnoLines = func() (lines [lastErrno + 1]string) {
 	for errno := range lines {
 		lines[errno] = syscall.Errno(errno).Error() + "\n"
@@ -84,7 +86,7 @@ var errnoLines = func() (lines [lastErrno + 1]string) {
 	return lines
 }()
 
-const lastErrno = 133
+const lastErrno = 133 //nolint:unused // and this
 
 // cloneAndRun returns the child's pid, or a negative errno. The child starts with
 // all signals blocked, and runs steps until one does not return. It is written
