@@ -59,6 +59,9 @@ for job; do
 		;;
 	test)
 		have_static_busybox || missing busybox-static busybox busybox
+		have git || missing git git git
+		have curl || missing curl curl curl
+		have nsenter || missing util-linux util-linux util-linux
 		have podman || missing podman podman podman
 		have runc || test -x /usr/sbin/runc || missing runc runc runc
 		have docker-registry || missing docker-registry docker-distribution distribution

@@ -58,7 +58,7 @@ var (
 	MemoryEndsAll   = declare("memory ends the session", "Running out of memory mostly ends the whole session, not one command, and the caller is told which.", Runsc)
 	NoKernelCaps    = declare("no caps on kernel objects", "Inodes, socket buffers and inotify instances have no caps of their own, only the memory limit.", Runsc)
 	SparseProc      = declare("sparse /proc and /sys", "They lack some files, fields and mount flags, show no limits, and number namespaces and ids afresh.", Runsc)
-	OtherErrors     = declare("other errors", "A forbidden system call gives ENOSYS, one of a foreign ABI fails without a signal, and a write to the root gives EACCES.", Runsc)
+	OtherErrors     = declare("other errors", "A forbidden system call gives ENOSYS, one of a foreign ABI fails without a signal, a write to the root gives EACCES, and a missing route EHOSTUNREACH.", Runsc)
 	MissingFeatures = declare("missing features", "There are no personalities, I/O priorities, core files or RENAME_EXCHANGE, and /dev/tty does not open.", Runsc)
 	ExposedGuest    = declare("exposed guest", "A command can see the guest's environment and descriptors, and can end its own session by killing the guest.", Runsc)
 	NoUserNamespace = declare("no user namespace", "The session has no user namespace, because the virtual machine is the boundary.", Kata)
