@@ -38,6 +38,10 @@
 // says that the server has closed the other. HangUp ends the stream, and fails
 // the calls that wait on it.
 //
+// Further requests are described beside their messages: those that steer a running
+// command in control.go, listings in list.go, and streamed files and archives in
+// transfer.go.
+//
 // A reply's op is OK, or Failed with a sentence as its data. Failed ends the
 // stream, except that an open connection lasts until HangUp.
 package wire
