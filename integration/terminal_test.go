@@ -102,6 +102,10 @@ func TestRunCommand(t *testing.T) {
 	})
 	t.Run("alone", func(t *testing.T) {
 		state := harness.State(t)
+		killed := harness.Launch(t, harness.Config{State: state, Args: []string{"run", "--", "echo started; sleep 600"}})
+		harness.Eventually(t, "the first run has started", func() bool { return strings.Contains(killed.Log(), "started\n") })
+		killed.Kill(t)
+
 		out, code := harness.Run(t, harness.Config{State: state, Args: argv})
 		if code != 3 || !strings.HasSuffix(out, "hello\n") { // an import of the image may come first
 			t.Errorf("run exited with %d and printed %q", code, out)

@@ -54,7 +54,11 @@ func (s *Server) attachHandler() http.HandlerFunc {
 		defer conn.Close()
 		a := attachment{conn: conn, in: buffered, out: frame.NewWriter(stallGuard{conn})}
 		a.serve(r.Context(), func(ctx context.Context, command supervisor.Command) (supervisor.Exit, error) {
-			return s.sessions.Exec(ctx, who, id, command)
+			start := time.Now()
+			exit, err := s.sessions.Exec(ctx, who, id, command)
+			s.cfg.Log.Info("attach", "principal", who.Name, "tenant", who.Tenant, "session", id,
+				"exit_code", exit.Code, "failed", err != nil, "duration_ms", time.Since(start).Milliseconds())
+			return exit, err
 		})
 	}
 }

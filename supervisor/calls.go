@@ -77,6 +77,8 @@ func (s *Supervisor) WriteFile(ctx context.Context, owner Principal, id, path st
 		if session.folder != nil && session.folder.Full() {
 			return s.fullError()
 		}
+		session.editing.Lock() // or an edit under way would undo it
+		defer session.editing.Unlock()
 		return session.box.Guest.WriteFile(path, content)
 	})
 }

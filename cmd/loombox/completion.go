@@ -65,7 +65,7 @@ type completeCmd struct {
 	Server remote.Flags `embed:""`
 }
 
-func (c *completeCmd) Run(ctx context.Context, command *kong.Context) error {
+func (c *completeCmd) Run(ctx context.Context, command *kong.Context) error { //nolint:unparam // kong requires it
 	last := len(c.Words) - 1
 	for _, word := range c.candidates(ctx, command.Model.Node, c.Words[:last], c.Words[last]) {
 		if strings.HasPrefix(word, c.Words[last]) {

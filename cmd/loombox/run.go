@@ -10,6 +10,8 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -74,6 +76,12 @@ func (c *runCmd) runOn(ctx context.Context, client *remote.Client) error {
 		defer cancel()
 		warnCleanup(client.Close(closing, session.ID))
 	}()
+	if asked := strings.ToLower(c.Sandbox.Runtime); asked != "runc" && asked != "" && asked != session.Runtime {
+		return fmt.Errorf("the server's runtime is %s, not %s; stop it, or give another --state-dir, to run without it", session.Runtime, asked)
+	}
+	for _, warning := range session.Warnings {
+		fmt.Fprintln(os.Stderr, "loombox:", oneLine(errors.New(warning)))
+	}
 	if c.Copy != "" {
 		if err := client.CopyIn(ctx, session.ID, c.Copy, "/work", io.Discard); err != nil {
 			return err
@@ -102,6 +110,7 @@ func (c *runCmd) runAlone(ctx context.Context) error {
 		return err
 	}
 
+	sweepKilledRuns(cfg)
 	// The state folder itself stays free for a server, and for other runs.
 	if cfg.StateDir, err = os.MkdirTemp(cfg.StateDir, "run-"); err != nil {
 		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
@@ -121,6 +130,22 @@ func (c *runCmd) runAlone(ctx context.Context) error {
 		return fmt.Errorf("%w (loombox doctor checks the host)", err)
 	}
 	return c.runPrivately(ctx, sessions, cfg.Log)
+}
+
+// sweepKilledRuns removes what runs that were killed have left. The folder of a
+// live one is locked, or else so new that it has no record yet.
+func sweepKilledRuns(cfg supervisor.Config) {
+	parent := cfg.StateDir
+	entries, _ := os.ReadDir(parent) // this run reports a folder that cannot be used
+	for _, entry := range entries {
+		cfg.StateDir = filepath.Join(parent, entry.Name())
+		if _, err := os.Stat(filepath.Join(cfg.StateDir, "cgroups.json")); err != nil || !strings.HasPrefix(entry.Name(), "run-") {
+			continue
+		}
+		if stale, err := supervisor.New(cfg); err == nil && stale.Shutdown() == nil {
+			warnCleanup(os.RemoveAll(cfg.StateDir))
+		}
+	}
 }
 
 // runPrivately serves sessions on loopback, under a token that only this process knows.
