@@ -21,7 +21,8 @@ func TestSweepAfterSIGKILL(t *testing.T) {
 	state := harness.State(t)
 	killed := harness.StartWith(t, harness.Config{State: state})
 	plain, stuck := killed.Open(t, nil), killed.Open(t, nil)
-	stuck.Run(t, "setsid sleep 600 >/dev/null 2>&1 &")
+	// In the middle of an exec a process has no command line, and Programs would miss it.
+	stuck.Run(t, "setsid sleep 600 >/dev/null 2>&1 & until pgrep -fx 'sleep 600'; do sleep 0.01; done")
 	plainBox, stuckBox := plain.Sandbox(t), stuck.Sandbox(t)
 	plainPIDs, stuckPIDs := plainBox.PIDs(), stuckBox.Programs()
 
