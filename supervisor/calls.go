@@ -54,18 +54,6 @@ func (s *Supervisor) leave(session *session) {
 	session.info.LastUsed = time.Now()
 }
 
-// maxFileBytes keeps any one file within a workspace's limit, and lets none grow in a full one.
-func (s *Supervisor) maxFileBytes(session *session) *uint64 {
-	switch {
-	case session.folder == nil:
-		return nil
-	case session.folder.Full():
-		return new(uint64)
-	default:
-		return new(uint64(s.config.WorkspaceMaxMB) << 20)
-	}
-}
-
 // WriteFile replaces a file under /work, making its parents, and returns its
 // absolute path. Once begun it is not cancelled.
 func (s *Supervisor) WriteFile(ctx context.Context, owner Principal, id, path string, content []byte) (string, error) {

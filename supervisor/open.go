@@ -2,8 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -45,7 +43,7 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 	s.traffic.begin()
 	defer s.traffic.end()
 	session := &session{
-		slot: slot{id: newID(), owner: owner, workspace: request.Workspace, alias: request.Alias},
+		slot: slot{id: newID(s.config.Node), owner: owner, workspace: request.Workspace, alias: request.Alias},
 		run:  request.Run,
 		env:  request.Env,
 		gone: make(chan struct{}),
@@ -96,7 +94,7 @@ func (s *Supervisor) awaitReady(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(readyPatience):
-		return errors.New("the server is still preparing its image; try again in a minute")
+		return because(NotReady, errors.New("the server is still preparing its image; try again in a minute"))
 	}
 }
 
@@ -146,14 +144,4 @@ func (s *Supervisor) release(session *session) {
 		session.folder.Close()
 	}
 	s.freeSlot(&session.slot)
-}
-
-func (s *Supervisor) fullError() error {
-	return fmt.Errorf("the workspace is over its limit of %d MB, or its disk is nearly full; no file can be written until some are removed", s.config.WorkspaceMaxMB)
-}
-
-func newID() string {
-	var id [16]byte
-	rand.Read(id[:])
-	return "sbx_" + hex.EncodeToString(id[:])
 }

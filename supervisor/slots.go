@@ -36,6 +36,9 @@ func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
 	if isClosed(s.stopping) {
 		return errShuttingDown
 	}
+	if s.draining.Load() {
+		return errDraining
+	}
 	var all, owned int
 	for held := range s.slots {
 		if held.leaving && !countLeaving {
@@ -52,10 +55,10 @@ func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
 		}
 	}
 	if most := s.config.MaxSessionsPerPrincipal; most > 0 && owned >= most {
-		return fmt.Errorf("you are at your limit of %d sessions; close one first", most)
+		return because(OverQuota, fmt.Errorf("you are at your limit of %d sessions; close one first", most))
 	}
 	if all >= s.config.MaxSessions {
-		return fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions)
+		return because(ServerFull, fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions))
 	}
 	return nil
 }

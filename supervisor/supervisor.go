@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"loombox/rootfs"
@@ -23,7 +24,7 @@ import (
 // ErrLocked reports a state folder that another server is using.
 var ErrLocked = sandbox.ErrLocked
 
-var errShuttingDown = errors.New("the server is shutting down")
+var errShuttingDown = because(Shutdown, errors.New("the server is shutting down"))
 
 // Config sets up a Supervisor.
 type Config struct {
@@ -47,7 +48,13 @@ type Config struct {
 	IdleTTL, MaxTTL time.Duration
 	// GCInterval is how often the collector looks for such sessions.
 	GCInterval time.Duration
-	Log        *slog.Logger
+	// LiveRestore lets sessions outlive the supervisor, and adopts those of the last one.
+	LiveRestore bool
+	// Node, if set, is part of every session's id.
+	Node string
+	// OnEvent may be nil. It is called from any goroutine, first from within New.
+	OnEvent func(Event)
+	Log     *slog.Logger
 }
 
 // Principal is an owner of sessions.
@@ -64,6 +71,7 @@ type Supervisor struct {
 	pool     *pool
 	traffic  traffic
 	ready    chan struct{}
+	draining atomic.Bool
 	stopping chan struct{}
 	// tasks are the collector, and one for each slot and each place in the pool.
 	tasks    sync.WaitGroup
@@ -160,7 +168,9 @@ func (b *firstBytes) Write(p []byte) (int, error) {
 }
 
 // Ready reports whether sessions can be opened.
-func (s *Supervisor) Ready() bool { return isClosed(s.ready) && !isClosed(s.stopping) }
+func (s *Supervisor) Ready() bool {
+	return isClosed(s.ready) && !s.draining.Load() && !isClosed(s.stopping)
+}
 
 // Shutdown ends every session and leaves nothing behind.
 func (s *Supervisor) Shutdown() error { return s.shutdown() }

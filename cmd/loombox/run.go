@@ -163,7 +163,7 @@ func (c *runCmd) runPrivately(ctx context.Context, sessions *supervisor.Supervis
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	defer func() {
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), replyTimeout)
 		defer cancel()
 		server.Shutdown(drain)
 		warnCleanup(<-served)

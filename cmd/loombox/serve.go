@@ -21,28 +21,32 @@ import (
 	"loombox/supervisor"
 )
 
-// drainTimeout is how long clients get to read their last replies at shutdown.
-const drainTimeout = 2 * time.Second
+// replyTimeout is how long clients get to read their last replies at shutdown.
+const replyTimeout = 2 * time.Second
 
 type serveCmd struct {
 	HTTP    httpFlags    `embed:""`
 	Sandbox sandboxFlags `embed:""`
 	Network networkFlags `embed:""`
+	Restart restartFlags `embed:""`
+	Cluster clusterFlags `embed:""`
 }
 
 type serveSettings struct {
 	sandbox supervisor.Config
 	front   mcp.Config
+	drain   time.Duration
 	token   string   // the one without a name, for commands on this host
 	keyPair *keyPair // nil without TLS
 	notices []string // for the log, once start-up can no longer fail on a setting
 }
 
 func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveSettings, err error) {
-	if s.notices, err = ignoredSettings(env, flags); err != nil {
+	s.notices = ignoredSettings(env, flags)
+	if s.sandbox, err = c.Sandbox.config(); err != nil {
 		return s, err
 	}
-	if s.sandbox, err = c.Sandbox.config(); err != nil {
+	if err = c.Restart.apply(&s); err != nil {
 		return s, err
 	}
 	if s.front, err = c.HTTP.config(env["AUTH_TOKEN"]); err != nil {
@@ -58,6 +62,9 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 		return s, err
 	} else if s.keyPair != nil {
 		s.front.Certificate = s.keyPair.certificate
+	}
+	if err = c.Cluster.apply(&s); err != nil {
+		return s, err
 	}
 	switch {
 	case s.front.Tokens == nil:
@@ -138,14 +145,17 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 		<-running.Done()
 	}
 
-	// Sessions end first, so that calls in flight can still tell their callers why.
 	if err == nil {
 		log.Info("shutting down")
+		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.drain)
+		sessions.Drain(draining)
+		cancel()
 	}
+	// Sessions go first, so that calls in flight can still tell their callers why.
 	err = errors.Join(err, announcement.Withdraw(), sessions.Shutdown())
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	replying, cancel := context.WithTimeout(context.WithoutCancel(ctx), replyTimeout)
 	defer cancel()
-	server.Shutdown(drain)
+	server.Shutdown(replying)
 	if proxy != nil {
 		proxy.Close()
 	}

@@ -110,6 +110,18 @@ func (r *Root) place(owner Owner, name string) (string, error) {
 	return filepath.Join(dir, name), writeLabel(parent, owner)
 }
 
+// Has reports whether a workspace exists, and creates nothing.
+func (r *Root) Has(owner Owner, name string) (bool, error) {
+	if err := CheckName(name); err != nil {
+		return false, err
+	}
+	_, err := os.Lstat(filepath.Join(r.dir, owner.folder(), name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // prepare makes sure that the container user can enter dir.
 func (r *Root) prepare(dir string) error {
 	info, err := makeFolder(dir)
