@@ -47,7 +47,7 @@ test-unit: build-deps
 	RAPID_SEED=$${RAPID_SEED:-1} RAPID_NOFAILFILE=1 $(GO) test -race -tags $(TAGS) -run '$(value RUN)' ./...
 
 # One suite for every driver. The later passes leave out what no runtime affects.
-SAME_EVERYWHERE := ^Test(Image|Deploy|Loomcycle|ToolboxVariant|ToolboxBuild|Bundle|Input|Runtime|BadSettings|Flags|WithoutRoot|Bearer|BodyLimit|Origin|Anonymous|Health|ExecDefaultTimeout)
+SAME_EVERYWHERE := ^Test(Image|Deploy|Loomcycle|ToolboxVariant|ToolboxBuild|Bundle|Input|Runtime|BadSettings|Flags|WithoutRoot|Bearer|BodyLimit|Origin|Anonymous|Health|ExecDefaultTimeout|Metrics|Audit|Cluster|Kube|Soak|Admission)
 
 test-integration: test-suite
 	@$(call suite,runc,,)
@@ -106,7 +106,7 @@ vet: build-deps
 	CGO_ENABLED=0 GOARCH=arm64 $(GO) build ./cmd/loombox-guest ./spec
 
 lint: build-deps $(LINT)
-	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners --build-tags integration,vm,$(TAGS) ./...
+	PATH="$$($(GO) env GOROOT)/bin:$$PATH" $(LINT) run --allow-serial-runners --build-tags integration,vm,kube,$(TAGS) ./...
 
 $(LINT):
 	GOBIN='$(CURDIR)/$(@D)' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

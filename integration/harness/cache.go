@@ -70,7 +70,23 @@ func State(t testing.TB) string {
 	state, err := claimState()
 	Check(t, err)
 	t.Cleanup(state.release)
+	sweep(t, state.path) // after a test binary that was killed
+	t.Cleanup(func() { sweep(t, state.path) })
 	return state.path
+}
+
+// sweep has a server without live restore remove any sandboxes from a state
+// folder, so that its next borrower does not adopt them.
+func sweep(t testing.TB, state string) {
+	t.Helper()
+	if len(children(filepath.Join(state, "sandboxes"))) == 0 {
+		return
+	}
+	s := &Server{process: spawn(t, Config{State: state}), State: state}
+	s.Listening() // it has swept by then
+	if err := s.leave(); err != nil {
+		t.Errorf("sweep %s: %v\n%s", state, err, s.Log())
+	}
 }
 
 // Image returns the path of the small image: a rootfs tar of Debian with bash,

@@ -50,7 +50,7 @@ func (s *Session) Sandbox(t testing.TB) Sandbox {
 	t.Helper()
 	var name string
 	Eventually(t, "the log names the session's sandbox", func() bool {
-		for _, line := range s.server.LogLines() {
+		for _, line := range s.opener.LogLines() {
 			if line.Session == s.ID && line.Sandbox != "" {
 				name = line.Sandbox
 			}

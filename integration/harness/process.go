@@ -57,6 +57,10 @@ type process struct {
 	cmd    *exec.Cmd
 	output output
 	exited chan struct{}
+
+	mu sync.Mutex
+	// inherited are the sessions that an earlier server opened.
+	inherited []*Session
 }
 
 func spawn(t testing.TB, c Config) *process {

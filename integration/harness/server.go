@@ -205,20 +205,42 @@ func (s *Server) stop() error {
 	if s.ended {
 		return nil
 	}
-	s.ended = true
-	var errs []error
-	_ = s.cmd.Process.Signal(syscall.SIGTERM) // if it has died, its exit code tells
-	if s.wait() != 0 {
-		errs = append(errs, fmt.Errorf("the server ended with %v", s.cmd.ProcessState))
-	}
+	errs := []error{s.closeInherited(), s.leave()}
 	if left := Leftovers(s.State, s.cgroups...); len(left) > 0 {
 		errs = append(errs, fmt.Errorf("the server left behind:\n\t%s", strings.Join(left, "\n\t")))
 	}
 	return errors.Join(errs...)
 }
 
+// Leave sends SIGTERM, and fails the test unless the server exits with 0. With
+// live restore its sessions stay, for the next server on the same state folder.
+func (s *Server) Leave(t testing.TB) {
+	t.Helper()
+	Check(t, s.leave())
+}
+
+func (s *Server) leave() error {
+	_ = s.cmd.Process.Signal(syscall.SIGTERM) // if it has died, its exit code tells
+	if s.Wait() != 0 {
+		return fmt.Errorf("the server ended with %v", s.cmd.ProcessState)
+	}
+	return nil
+}
+
+// closeInherited closes the sessions that On gave the server, which would outlive it.
+func (s *Server) closeInherited() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, session := range s.inherited {
+		if _, err := session.server.Client.Call(context.Background(), "sandbox_close", Args{"session_id": session.ID}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Kill sends SIGKILL. The test must then start a server on the same state
-// folder, to sweep what this one left.
+// folder, to sweep or adopt what this one left.
 func (s *Server) Kill(t testing.TB) {
 	t.Helper()
 	Check(t, s.cmd.Process.Kill())

@@ -33,7 +33,8 @@ type Session struct {
 	Limits        Limits    `json:"limits"`
 	Warnings      []string  `json:"warnings"`
 
-	server *Server
+	// server takes its calls, and opener has it in its log.
+	server, opener *Server
 }
 
 // Listed is one entry of sandbox_list.
@@ -61,7 +62,7 @@ func (s *Server) Open(t testing.TB, args Args) *Session {
 // Adopt is Open for a reply that the test got in its own way.
 func (s *Server) Adopt(t testing.TB, opened client.Result) *Session {
 	t.Helper()
-	session := &Session{server: s}
+	session := &Session{server: s, opener: s}
 	Check(t, json.Unmarshal([]byte(OK(t, opened)), session))
 	t.Cleanup(func() {
 		if !s.done() {
@@ -69,6 +70,16 @@ func (s *Server) Adopt(t testing.TB, opened client.Result) *Session {
 		}
 	})
 	return session
+}
+
+// On returns the session as seen through another server, whose Stop closes it.
+func (s *Session) On(server *Server) *Session {
+	view := *s
+	view.server = server
+	server.mu.Lock()
+	defer server.mu.Unlock()
+	server.inherited = append(server.inherited, &view)
+	return &view
 }
 
 // List returns the sessions of sandbox_list by id.
