@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -32,7 +33,12 @@ func (s *Server) attachHandler() http.HandlerFunc {
 	slots := semaphore.NewWeighted(maxAttachments)
 	return func(w http.ResponseWriter, r *http.Request) {
 		who, id := callerOf(r.Context()).who, chi.URLParam(r, "id")
+		arrived, c := time.Now(), call{caller: callerOf(r.Context()), session: id, outcome: outcomeError}
+		// The connection may stay long after its command.
+		report := sync.OnceFunc(func() { s.cfg.called(routeAttach, &c, time.Since(arrived)) })
+		defer report()
 		if !strings.EqualFold(r.Header.Get("Upgrade"), frame.Protocol) || r.ContentLength != 0 {
+			c.outcome = outcomeInvalid
 			w.Header().Set("Upgrade", frame.Protocol)
 			http.Error(w, fmt.Sprintf("send the header 'Upgrade: %s' and no body", frame.Protocol), http.StatusUpgradeRequired)
 			return
@@ -54,13 +60,30 @@ func (s *Server) attachHandler() http.HandlerFunc {
 		defer conn.Close()
 		a := attachment{conn: conn, in: buffered, out: frame.NewWriter(stallGuard{conn})}
 		a.serve(r.Context(), func(ctx context.Context, command supervisor.Command) (supervisor.Exit, error) {
+			defer report()
 			start := time.Now()
-			exit, err := s.sessions.Exec(ctx, who, id, command)
+			exit, err := s.execAttached(ctx, &c, command)
 			s.cfg.Log.Info("attach", "principal", who.Name, "tenant", who.Tenant, "session", id,
 				"exit_code", exit.Code, "failed", err != nil, "duration_ms", time.Since(start).Milliseconds())
 			return exit, err
 		})
 	}
+}
+
+func (s *Server) execAttached(ctx context.Context, c *call, command supervisor.Command) (supervisor.Exit, error) {
+	var output tally
+	command.Output = io.MultiWriter(command.Output, &output)
+	exit, err := s.sessions.Exec(ctx, c.who, c.session, command)
+	c.detail = Detail{Command: command.Script, OutputBytes: new(output.Load())}
+	switch {
+	case err != nil:
+		c.outcome = failure(ctx)
+	case exit.Code != 0:
+		c.outcome, c.detail.Exit = outcomeExit, &exit
+	default:
+		c.outcome, c.detail.Exit = outcomeOK, &exit
+	}
+	return exit, err
 }
 
 // A stallGuard drops a client that has stopped reading.

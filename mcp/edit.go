@@ -37,15 +37,16 @@ func (s *Server) editTool() mcpserver.ServerTool {
 			supervisor.MaxEditBytes>>20),
 		destructive: true,
 		run:         s.edit,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) edit(ctx context.Context, c *call, a editArgs) (editResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Path = a.SessionID, a.Path
 	file, err := s.sessions.EditFile(ctx, c.who, a.SessionID, a.Path, supervisor.Edit{Old: a.OldText, New: a.NewText, All: a.ReplaceAll})
 	if err != nil {
 		return editResult{}, err
 	}
+	c.detail.Bytes = new(int64(len(file.After)))
 	// udiff.Unified would end the process on an error.
 	diff, err := udiff.ToUnified(file.Path, file.Path, file.Before, udiff.Lines(file.Before, file.After), udiff.DefaultContextLines)
 	if err != nil {

@@ -69,11 +69,11 @@ func (s *Server) execTool() mcpserver.ServerTool {
 		destructive: true,
 		openWorld:   s.cfg.Egress,
 		run:         s.exec,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Command = a.SessionID, a.Command
 	command := supervisor.Command{Script: a.Command, Cwd: a.Cwd}
 	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
 		if strings.Contains(name, "=") {
@@ -86,6 +86,7 @@ func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, err
 			command.Timeout = durationOf(a.TimeoutSeconds, maxBackgroundTimeout)
 		}
 		process, err := s.sessions.StartProcess(c.who, a.SessionID, command, a.Stdin)
+		c.detail.Process = process.ID
 		return execResult{ProcessID: process.ID}, err
 	}
 
@@ -101,6 +102,7 @@ func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, err
 		command.Output = io.MultiWriter(output, progress)
 	}
 	exit, err := s.sessions.Exec(ctx, c.who, a.SessionID, command)
+	c.detail.OutputBytes = new(output.Total())
 	switch {
 	case err != nil && output.Total() > 0:
 		return execResult{}, fmt.Errorf("%s\n[%w]", output, err)
@@ -111,6 +113,7 @@ func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, err
 	case exit.Code != 0:
 		c.outcome = outcomeExit
 	}
+	c.detail.Exit = &exit
 	return newExecResult(output, limit, exit, timeout), nil
 }
 

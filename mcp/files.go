@@ -40,17 +40,21 @@ func (s *Server) writeTool() mcpserver.ServerTool {
 		destructive: true,
 		idempotent:  true,
 		run:         s.write,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) write(ctx context.Context, c *call, a writeArgs) (writeResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Path = a.SessionID, a.Path
 	content, err := decodeContent(a.Content, a.Encoding)
 	if err != nil {
 		return writeResult{}, err
 	}
 	path, err := s.sessions.WriteFile(ctx, c.who, a.SessionID, a.Path, content)
-	return writeResult{Path: path, Bytes: len(content)}, err
+	if err != nil {
+		return writeResult{}, err
+	}
+	c.detail.Bytes = new(int64(len(content)))
+	return writeResult{Path: path, Bytes: len(content)}, nil
 }
 
 // plainBase64 drops white space and maps the URL alphabet onto the standard one.
@@ -101,11 +105,11 @@ func (s *Server) readTool() mcpserver.ServerTool {
 		readOnly:   true,
 		idempotent: true,
 		run:        s.read,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) read(ctx context.Context, c *call, a readArgs) (readResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Path = a.SessionID, a.Path
 	if a.Encoding == encodingImage {
 		return s.readImage(ctx, c, a)
 	}
@@ -113,7 +117,11 @@ func (s *Server) read(ctx context.Context, c *call, a readArgs) (readResult, err
 	if err != nil {
 		return readResult{}, err
 	}
-	return newReadResult(a, file, s.cfg.MaxOutputBytes)
+	r, err := newReadResult(a, file, s.cfg.MaxOutputBytes)
+	if err == nil {
+		c.detail.Bytes = new(r.NextOffset - a.start())
+	}
+	return r, err
 }
 
 func (a readArgs) start() int64 {

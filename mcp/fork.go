@@ -18,7 +18,7 @@ func (s *Server) forkTool() mcpserver.ServerTool {
 			"Processes are not copied, and the copy is never durable.",
 		openWorld: s.cfg.Egress,
 		run:       s.fork,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) fork(ctx context.Context, c *call, a forkArgs) (openResult, error) {
@@ -27,5 +27,6 @@ func (s *Server) fork(ctx context.Context, c *call, a forkArgs) (openResult, err
 	if err != nil {
 		return openResult{}, err
 	}
+	c.detail.Granted = &info
 	return s.opened(info), nil
 }

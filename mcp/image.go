@@ -38,6 +38,7 @@ func (s *Server) readImage(ctx context.Context, c *call, a readArgs) (readResult
 		return readResult{}, fmt.Errorf("%s is not a PNG, JPEG, GIF or WebP image (it looks like %s); convert it, or use another encoding",
 			file.Path, kind)
 	}
+	c.detail.Bytes = new(file.Size)
 	return readResult{
 		Path: file.Path, Content: base64.StdEncoding.EncodeToString(file.Content), Encoding: encodingImage, MIMEType: kind,
 		Size: file.Size, NextOffset: file.Size, EOF: true,

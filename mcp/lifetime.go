@@ -27,7 +27,7 @@ func (s *Server) touchTool() mcpserver.ServerTool {
 		description: "Reset a session's idle timer during a long pause. Every other call on the session does so too. Its greatest age stays the same.",
 		idempotent:  true,
 		run:         s.touch,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) touch(_ context.Context, c *call, a touchArgs) (touchResult, error) {
@@ -57,10 +57,11 @@ func (s *Server) closeRunTool() mcpserver.ServerTool {
 		destructive: true,
 		idempotent:  true,
 		run:         s.closeRun,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) closeRun(_ context.Context, c *call, a closeRunArgs) (closeRunResult, error) {
 	closed, err := s.sessions.CloseRun(c.who, a.RootRunID)
+	c.detail.ClosedRun, c.detail.Closed = a.RootRunID, &closed
 	return closeRunResult{RootRunID: a.RootRunID, Closed: closed}, err
 }

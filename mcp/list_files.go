@@ -38,11 +38,11 @@ func (s *Server) filesTool() mcpserver.ServerTool {
 		readOnly:   true,
 		idempotent: true,
 		run:        s.listFiles,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) listFiles(ctx context.Context, c *call, a filesArgs) (filesResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Path = a.SessionID, a.Path
 	tree, err := s.sessions.ListFiles(ctx, c.who, a.SessionID, supervisor.TreeQuery{Path: a.Path, Glob: a.Glob, Depth: a.Depth})
 	r := filesResult{Entries: make([]fileEntry, len(tree.Entries)), Truncated: tree.Truncated}
 	for i, entry := range tree.Entries {

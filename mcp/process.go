@@ -68,11 +68,11 @@ func (s *Server) processTool() mcpserver.ServerTool {
 		destructive: true,
 		openWorld:   s.cfg.Egress,
 		run:         s.process,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) process(ctx context.Context, c *call, a processArgs) (processResult, error) {
-	c.session = a.SessionID
+	c.session, c.detail.Action, c.detail.Process = a.SessionID, a.Action, a.ProcessID
 	switch {
 	case a.Text != "" && a.Action != "input":
 		return processResult{}, errors.New(`argument "text" goes only with the action input`)
@@ -110,6 +110,9 @@ func (s *Server) process(ctx context.Context, c *call, a processArgs) (processRe
 	}
 	if err != nil {
 		return processResult{}, err
+	}
+	if !page.Running {
+		c.detail.Exit = &page.Exit
 	}
 	return newProcessResult(page, p.pageBytes), nil
 }

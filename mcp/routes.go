@@ -29,10 +29,10 @@ const (
 
 // transferRoutes streams files and archives in and out of sessions.
 func (s *Server) transferRoutes(router chi.Router) {
-	router.Get("/v1/sessions/{id}/files/*", s.serveTransfer(fileOf, s.download))
-	router.Put("/v1/sessions/{id}/files/*", s.serveTransfer(fileOf, s.upload))
-	router.Get("/v1/sessions/{id}/archive", s.serveTransfer(archiveOf, s.download))
-	router.Put("/v1/sessions/{id}/archive", s.serveTransfer(archiveOf, s.upload))
+	router.Get("/v1/sessions/{id}/files/*", s.serveTransfer(routeFileDownload, fileOf, s.download))
+	router.Put("/v1/sessions/{id}/files/*", s.serveTransfer(routeFileUpload, fileOf, s.upload))
+	router.Get("/v1/sessions/{id}/archive", s.serveTransfer(routeArchiveDownload, archiveOf, s.download))
+	router.Put("/v1/sessions/{id}/archive", s.serveTransfer(routeArchiveUpload, archiveOf, s.upload))
 }
 
 func fileOf(r *http.Request) (supervisor.Transfer, error) {
@@ -45,24 +45,29 @@ func archiveOf(r *http.Request) (supervisor.Transfer, error) {
 	return supervisor.Transfer{Session: chi.URLParam(r, "id"), Path: query.Get("path"), Archive: true}, err
 }
 
-// A mover runs a transfer, and reports whether its reply has begun.
-type mover func(http.ResponseWriter, *http.Request, supervisor.Transfer) (begun bool, err error)
+// A mover runs a transfer, tallies its body, and reports whether its reply has begun.
+type mover func(http.ResponseWriter, *http.Request, supervisor.Transfer, *tally) (begun bool, err error)
 
-func (s *Server) serveTransfer(parse func(*http.Request) (supervisor.Transfer, error), move mover) http.HandlerFunc {
+func (s *Server) serveTransfer(name string, parse func(*http.Request) (supervisor.Transfer, error), move mover) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		start, conn := time.Now(), http.NewResponseController(w)
 		_ = conn.SetWriteDeadline(time.Time{})
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		begun, result := false, outcomeOK
 		t, err := parse(r)
+		c := call{caller: callerOf(r.Context()), session: t.Session, outcome: outcomeInvalid, detail: Detail{Path: t.Path}}
 		if err == nil {
-			begun, err = move(w, r, t)
+			var moved tally
+			begun, err = move(w, r, t, &moved)
+			if c.outcome, c.detail.Bytes = outcomeOK, new(moved.Load()); err != nil {
+				c.outcome = failure(r.Context())
+			}
 		}
+		s.cfg.called(name, &c, time.Since(start))
 		if err != nil {
 			result = outcomeError
 		}
-		who := callerOf(r.Context()).who
-		s.cfg.Log.Info("transfer", "method", r.Method, "archive", t.Archive, "principal", who.Name, "tenant", who.Tenant,
+		s.cfg.Log.Info("transfer", "method", r.Method, "archive", t.Archive, "principal", c.who.Name, "tenant", c.who.Tenant,
 			"session", fmt.Sprintf("%.64s", t.Session), "outcome", string(result), "duration_ms", time.Since(start).Milliseconds())
 		_ = conn.SetWriteDeadline(time.Now().Add(transferStall))
 		switch {
@@ -76,7 +81,7 @@ func (s *Server) serveTransfer(parse func(*http.Request) (supervisor.Transfer, e
 	}
 }
 
-func (s *Server) download(w http.ResponseWriter, r *http.Request, t supervisor.Transfer) (begun bool, err error) {
+func (s *Server) download(w http.ResponseWriter, r *http.Request, t supervisor.Transfer, moved *tally) (begun bool, err error) {
 	if r.ContentLength != 0 {
 		return false, errors.New("a GET takes no body")
 	}
@@ -89,13 +94,13 @@ func (s *Server) download(w http.ResponseWriter, r *http.Request, t supervisor.T
 			w.Header().Set("Content-Type", "application/octet-stream")
 			w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
 		}
-		return gate.Writer{ResponseWriter: w}
+		return io.MultiWriter(gate.Writer{ResponseWriter: w}, moved)
 	})
 	return begun, err
 }
 
-func (s *Server) upload(w http.ResponseWriter, r *http.Request, t supervisor.Transfer) (bool, error) {
-	var content io.Reader = uploadBody{r.Body, http.NewResponseController(w)}
+func (s *Server) upload(w http.ResponseWriter, r *http.Request, t supervisor.Transfer, moved *tally) (bool, error) {
+	var content io.Reader = uploadBody{io.TeeReader(r.Body, moved), http.NewResponseController(w)}
 	if t.Archive {
 		const gzipMagic = "\x1f\x8b"
 		sniffed := bufio.NewReader(content)

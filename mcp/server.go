@@ -38,6 +38,8 @@ type Config struct {
 	Expose         *expose.Config // nil if sessions cannot be exposed
 	Version        string
 	Log            *slog.Logger
+	Observers      []Observer
+	Metrics        http.Handler // answers GET /metrics, unless nil
 
 	// Certificate, if set, turns TLS on.
 	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
@@ -65,10 +67,13 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 		mcpserver.WithStateLess(true), mcpserver.WithStreamableHTTPLogger(cfg.Log))
 
 	router := chi.NewRouter()
-	router.Use(gate.Origins(cfg.AllowedOrigins))
+	router.Use(gate.Origins(cfg.AllowedOrigins, cfg.denied))
 	for _, method := range []string{http.MethodGet, http.MethodHead} {
 		router.MethodFunc(method, "/healthz", serveHealth)
 		router.MethodFunc(method, "/readyz", s.serveReady)
+	}
+	if cfg.Metrics != nil {
+		router.With(cfg.authenticator()).Method(http.MethodGet, "/metrics", cfg.Metrics)
 	}
 	router.With(cfg.authenticator(), s.identify).Post("/mcp", gate.Messages(s.serveMCP))
 	router.With(cfg.authenticator(), s.identify).Post("/v1/sessions/{id}/attach", s.attachHandler())
@@ -83,11 +88,11 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 func (cfg Config) authenticator() func(http.Handler) http.Handler {
 	switch {
 	case cfg.Tokens != nil:
-		return gate.Bearer(cfg.Tokens.Identify)
+		return gate.Bearer(cfg.Tokens.Identify, cfg.denied)
 	case cfg.AllowAnon:
-		return gate.Anonymous
+		return gate.Anonymous(cfg.denied)
 	default:
-		return gate.Bearer(func(string) (string, bool) { return "", false })
+		return gate.Bearer(func(string) (string, bool) { return "", false }, cfg.denied)
 	}
 }
 

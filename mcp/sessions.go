@@ -47,7 +47,7 @@ func (s *Server) openTool() mcpserver.ServerTool {
 			"Omit the limits to get the defaults; the reply says what was granted.",
 		openWorld: s.cfg.Egress || s.cfg.Expose != nil,
 		run:       s.open,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, error) {
@@ -70,7 +70,7 @@ func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, err
 	if err != nil {
 		return openResult{}, err
 	}
-	c.session = info.ID
+	c.session, c.detail.Granted = info.ID, &info
 	if a.Expose != "" && s.cfg.Expose == nil {
 		info.Warnings = append(slices.Clip(info.Warnings), "expose is not available on this server: servers in the session can be reached only from inside it")
 	}
@@ -117,12 +117,15 @@ func (s *Server) closeTool() mcpserver.ServerTool {
 		destructive: true,
 		idempotent:  true,
 		run:         s.close,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) close(_ context.Context, c *call, a closeArgs) (closeResult, error) {
 	c.session = a.SessionID
 	found, err := s.sessions.Close(c.who, a.SessionID)
+	if c.detail.Closed = new(0); found {
+		*c.detail.Closed = 1
+	}
 	return closeResult{SessionID: a.SessionID, Closed: found}, err
 }
 
@@ -151,7 +154,7 @@ func (s *Server) listTool() mcpserver.ServerTool {
 		readOnly:    true,
 		idempotent:  true,
 		run:         s.list,
-	}.bind(s.cfg.Log)
+	}.bind(&s.cfg)
 }
 
 func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error) {

@@ -24,11 +24,20 @@ const (
 	outcomeTimeout   outcome = "timeout"
 )
 
-// A call is one use of a tool. The tool fills in what the log should say.
+// failure is the outcome of a call under ctx that returned an error.
+func failure(ctx context.Context) outcome {
+	if ctx.Err() != nil {
+		return outcomeCancelled
+	}
+	return outcomeError
+}
+
+// A call is one use of a tool. The tool fills in what the log and the observers are told.
 type call struct {
 	caller
 	session string
-	outcome outcome      // anything but outcomeOK sets isError
+	outcome outcome // anything but outcomeOK sets isError
+	detail  Detail
 	events  *eventStream // nil unless the caller asked for progress
 }
 
@@ -49,7 +58,7 @@ type tool[A any, R result] struct {
 	run func(context.Context, *call, A) (R, error)
 }
 
-func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
+func (t tool[A, R]) bind(cfg *Config) mcpserver.ServerTool {
 	decoder := args.NewDecoder[A]()
 	answer := func(ctx context.Context, c *call, arguments any, short *shortcut) *mcpgo.CallToolResult {
 		a, err := decoder.Decode(arguments)
@@ -59,9 +68,7 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 		}
 		r, err := t.run(ctx, c, a)
 		if err != nil {
-			if c.outcome = outcomeError; ctx.Err() != nil {
-				c.outcome = outcomeCancelled
-			}
+			c.outcome = failure(ctx)
 			return mcpgo.NewToolResultError(err.Error())
 		}
 		if large, ok := any(&r).(bulky); ok && short != nil {
@@ -108,7 +115,8 @@ func (t tool[A, R]) bind(log *slog.Logger) mcpserver.ServerTool {
 			reply := answer(ctx, &c, arguments, short)
 			took := time.Since(start)
 			record := func() {
-				log.LogAttrs(ctx, slog.LevelInfo, "call",
+				cfg.called(t.name, &c, took)
+				cfg.Log.LogAttrs(ctx, slog.LevelInfo, "call",
 					slog.String("tool", t.name),
 					slog.String("principal", c.who.Name),
 					slog.String("tenant", c.who.Tenant),

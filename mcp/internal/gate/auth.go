@@ -9,6 +9,21 @@ import (
 	"strings"
 )
 
+// A Reason is why a request was denied.
+type Reason string
+
+// The reasons for a 401, and those for a 403.
+const (
+	NoToken    Reason = "no_token"
+	WrongToken Reason = "wrong_token"
+
+	ForeignHost   Reason = "host"
+	ForeignOrigin Reason = "origin"
+)
+
+// Denied is told of a request just before it is turned away.
+type Denied func(*http.Request, Reason)
+
 type callerKey struct{}
 
 // Caller returns the name under which Bearer or Anonymous admitted a request.
@@ -22,7 +37,7 @@ func admit(next http.Handler, w http.ResponseWriter, r *http.Request, name strin
 }
 
 // Bearer admits requests that carry a token which identify knows.
-func Bearer(identify func(token string) (name string, ok bool)) func(http.Handler) http.Handler {
+func Bearer(identify func(token string) (name string, ok bool), denied Denied) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -30,9 +45,11 @@ func Bearer(identify func(token string) (name string, ok bool)) func(http.Handle
 			name, known := identify(given)
 			switch {
 			case !strings.EqualFold(scheme, "Bearer") || given == "":
+				denied(r, NoToken)
 				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox"`)
 				Refuse(w, http.StatusUnauthorized, "unauthorized: send the server's token in the header 'Authorization: Bearer TOKEN'")
 			case !known:
+				denied(r, WrongToken)
 				w.Header().Set("WWW-Authenticate", `Bearer realm="loombox", error="invalid_token"`)
 				Refuse(w, http.StatusUnauthorized, "unauthorized: wrong bearer token")
 			default:
@@ -44,25 +61,29 @@ func Bearer(identify func(token string) (name string, ok bool)) func(http.Handle
 
 // Anonymous admits requests addressed to a loopback Host. With no token, that
 // is what stops a web page whose name was rebound to this machine.
-func Anonymous(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		host := (&url.URL{Host: r.Host}).Hostname()
-		addr, err := netip.ParseAddr(host)
-		if loopback := strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback()); !loopback {
-			Refuse(w, http.StatusForbidden, "host %.100q is not loopback; a server without SANDBOX_AUTH_TOKEN answers only to localhost", r.Host)
-			return
-		}
-		admit(next, w, r, "anon")
-	})
+func Anonymous(denied Denied) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			host := (&url.URL{Host: r.Host}).Hostname()
+			addr, err := netip.ParseAddr(host)
+			if loopback := strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback()); !loopback {
+				denied(r, ForeignHost)
+				Refuse(w, http.StatusForbidden, "host %.100q is not loopback; a server without SANDBOX_AUTH_TOKEN answers only to localhost", r.Host)
+				return
+			}
+			admit(next, w, r, "anon")
+		})
+	}
 }
 
 // Origins refuses browser requests from pages that are not listed, and lets the
 // listed ones through CORS.
-func Origins(allowed []string) func(http.Handler) http.Handler {
+func Origins(allowed []string, denied Denied) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			for _, origin := range r.Header["Origin"] {
 				if !slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, origin) }) {
+					denied(r, ForeignOrigin)
 					Refuse(w, http.StatusForbidden, "origin %.100q is not in SANDBOX_ALLOWED_ORIGINS", origin)
 					return
 				}

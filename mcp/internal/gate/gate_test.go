@@ -36,8 +36,10 @@ func only(token string) func(string) (string, bool) {
 	return func(given string) (string, bool) { return "owner", given == token }
 }
 
+func unheard(*http.Request, Reason) {}
+
 func TestBearer(t *testing.T) {
-	h := Bearer(only("abc"))(echoCaller)
+	h := Bearer(only("abc"), unheard)(echoCaller)
 	for _, value := range []string{"Bearer abc", "bearer  abc"} {
 		if w := try(h, "builder-sidecar:9000", nil, "Authorization", value); w.Body.String() != "owner" {
 			t.Errorf("%q: %d %s", value, w.Code, w.Body)
@@ -50,7 +52,7 @@ func TestBearer(t *testing.T) {
 			t.Errorf("%q: %d %s, %d bytes unread", value, w.Code, w.Body, body.Len())
 		}
 	}
-	if w := try(Bearer(only(""))(echoCaller), "localhost", nil, "Authorization", "Bearer "); w.Code != 401 {
+	if w := try(Bearer(only(""), unheard)(echoCaller), "localhost", nil, "Authorization", "Bearer "); w.Code != 401 {
 		t.Errorf("an empty token got %d", w.Code)
 	}
 }
@@ -60,7 +62,7 @@ func TestAnonymousTakesLoopbackHostsOnly(t *testing.T) {
 		"localhost": 200, "LOCALHOST:9000": 200, "127.0.0.1:9000": 200, "[::1]:9000": 200, "[::1]": 200,
 		"": 403, "builder-sidecar:9000": 403, "localhost.example.com": 403, "127.0.0.1.example.com": 403, "0.0.0.0:9000": 403,
 	} {
-		if w := try(Anonymous(echoCaller), host, nil); w.Code != want || (want == 200 && w.Body.String() != "anon") {
+		if w := try(Anonymous(unheard)(echoCaller), host, nil); w.Code != want || (want == 200 && w.Body.String() != "anon") {
 			t.Errorf("%q: %d %s", host, w.Code, w.Body)
 		}
 	}
@@ -68,7 +70,7 @@ func TestAnonymousTakesLoopbackHostsOnly(t *testing.T) {
 
 func TestOrigins(t *testing.T) {
 	const listed = "https://app.example"
-	h := Origins([]string{listed})(echoCaller)
+	h := Origins([]string{listed}, unheard)(echoCaller)
 	for origin, want := range map[string]int{listed: 200, "": 403, "null": 403, "http://app.example": 403, listed + ".org": 403} {
 		w := try(h, "localhost", nil, "Origin", origin)
 		if w.Code != want || (w.Header().Get("Access-Control-Allow-Origin") != "") != (want == 200) {
@@ -174,7 +176,7 @@ func TestDeadlinesCutSlowClientsAndNotLongCalls(t *testing.T) {
 }
 
 func TestRefusalsDoNotWaitForTheBody(t *testing.T) {
-	send := serve(t, NewServer(Bearer(only("abc"))(echoCaller), HeaderRoom{}, quiet))
+	send := serve(t, NewServer(Bearer(only("abc"), unheard)(echoCaller), HeaderRoom{}, quiet))
 	if got, _ := send(head + "Content-Length: 10\r\n\r\n"); got != 401 {
 		t.Errorf("got %d, want 401", got)
 	}

@@ -85,7 +85,7 @@ func FuzzCredentials(f *testing.F) {
 	f.Add("Bearer "+token, listed)
 	f.Add("Bearer "+token+"x", listed)
 	f.Add("Bearer "+token, listed+".other")
-	h := Origins([]string{listed})(Bearer(only(token))(echoCaller))
+	h := Origins([]string{listed}, unheard)(Bearer(only(token), unheard)(echoCaller))
 	f.Fuzz(func(t *testing.T, authorization, origin string) {
 		admitted := try(h, "localhost", nil, "Authorization", authorization, "Origin", origin).Code == http.StatusOK
 		words := strings.Fields(authorization)
