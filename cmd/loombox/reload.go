@@ -33,7 +33,8 @@ func (p *keyPair) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return p.current.Load(), nil
 }
 
-// reloadOn reads the tokens and the certificate again at each signal, until ctx ends.
+// reloadOn reads the tokens and the certificate again, and reopens the audit
+// log, at each signal, until ctx ends.
 func (s serveSettings) reloadOn(ctx context.Context, signals <-chan os.Signal, log *slog.Logger) {
 	for {
 		select {
@@ -58,6 +59,13 @@ func (s serveSettings) reload(log *slog.Logger) {
 			log.Error("SANDBOX_TLS_CERT was not reloaded; the old certificate stays", "error", err)
 		} else {
 			log.Info("certificate reloaded")
+		}
+	}
+	if s.observers.audit != nil {
+		if err := s.observers.audit.Reopen(); err != nil {
+			log.Error("SANDBOX_AUDIT_LOG was not reopened; lines go on to the old file", "error", err)
+		} else {
+			log.Info("audit log reopened")
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"loombox/mcp"
+	"loombox/mcp/audit"
 	"loombox/mcp/expose"
 	"loombox/rootfs"
 	"loombox/supervisor"
@@ -30,15 +31,19 @@ type serveCmd struct {
 	Network networkFlags `embed:""`
 	Restart restartFlags `embed:""`
 	Cluster clusterFlags `embed:""`
+	Audit   auditFlags   `embed:""`
 }
 
 type serveSettings struct {
 	sandbox supervisor.Config
 	front   mcp.Config
+	audit   audit.Config
 	drain   time.Duration
 	token   string   // the one without a name, for commands on this host
 	keyPair *keyPair // nil without TLS
 	notices []string // for the log, once start-up can no longer fail on a setting
+
+	observers observers
 }
 
 func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveSettings, err error) {
@@ -64,6 +69,9 @@ func (c *serveCmd) settings(env map[string]string, flags []*kong.Flag) (s serveS
 		s.front.Certificate = s.keyPair.certificate
 	}
 	if err = c.Cluster.apply(&s); err != nil {
+		return s, err
+	}
+	if err = c.Audit.apply(&s); err != nil {
 		return s, err
 	}
 	switch {
@@ -94,6 +102,10 @@ func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
 		return err
 	}
 	log := newLogger(slog.LevelInfo)
+	if err := s.observe(log); err != nil {
+		return err
+	}
+	defer s.observers.close()
 	go s.reloadOn(ctx, hangups, log)
 	return c.serve(ctx, s, log)
 }
@@ -132,6 +144,7 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	}
 	log.Info("listening", "addr", listener.Addr().String(), "tls", s.keyPair != nil, "version", version)
 	server := mcp.NewServer(sessions, s.front)
+	s.observers.metrics.Watch(sessions, server.Tools())
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(listener) })
 	if proxy != nil {

@@ -1,0 +1,164 @@
+package audit
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+
+	"loombox/mcp"
+	"loombox/spec"
+	"loombox/supervisor"
+)
+
+// formatVersion rises if a field is removed or changes its meaning.
+const formatVersion = 1
+
+// Limits on a caller's text, in bytes.
+const (
+	maxID   = 128
+	maxText = 4096
+)
+
+type head struct {
+	Version int    `json:"v"`
+	Time    string `json:"time"`
+	Event   string `json:"event"`
+}
+
+func newHead(event string) head {
+	return head{formatVersion, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), event}
+}
+
+type subject struct {
+	Principal string `json:"principal"`
+	Tenant    string `json:"tenant"`
+	Run       string `json:"run"`
+	Session   string `json:"session"`
+}
+
+type callLine struct {
+	head
+	subject
+	Tool       string  `json:"tool"`
+	Outcome    string  `json:"outcome"`
+	DurationMS float64 `json:"duration_ms"`
+
+	Command string `json:"command,omitempty"`
+	Action  string `json:"action,omitempty"`
+	Process string `json:"process,omitempty"`
+	*exit
+	OutputBytes *int64   `json:"output_bytes,omitempty"`
+	Granted     *granted `json:"granted,omitempty"`
+	Path        string   `json:"path,omitempty"`
+	Bytes       *int64   `json:"bytes,omitempty"`
+	ClosedRun   string   `json:"closed_run,omitempty"`
+	Closed      *int     `json:"closed,omitempty"`
+	// Cut names the fields that lack their end.
+	Cut []string `json:"cut,omitempty"`
+}
+
+type exit struct {
+	ExitCode    int     `json:"exit_code"`
+	TimedOut    bool    `json:"timed_out,omitempty"`
+	CPUMS       float64 `json:"cpu_ms"`
+	PeakMemory  int64   `json:"peak_memory_bytes"`
+	MemoryKills int     `json:"memory_kills"`
+}
+
+type granted struct {
+	Session   string      `json:"session"`
+	Limits    spec.Limits `json:"limits"`
+	Network   string      `json:"network"`
+	Workspace string      `json:"workspace,omitempty"`
+	Expose    string      `json:"expose,omitempty"`
+}
+
+func newCallLine(c mcp.Call) callLine {
+	line := callLine{
+		head: newHead("call"), subject: subject{Principal: c.Who.Name, Tenant: c.Who.Tenant, Run: c.Run},
+		Tool: c.Tool, Outcome: c.Outcome, DurationMS: milliseconds(c.Took),
+		Action: c.Action, Process: c.Process, OutputBytes: c.OutputBytes, Bytes: c.Bytes, ClosedRun: c.ClosedRun, Closed: c.Closed,
+	}
+	// The front end bounds the other strings.
+	line.Session = line.bound("session", c.Session, maxID)
+	line.Command = line.bound("command", c.Command, maxText)
+	line.Path = line.bound("path", c.Path, maxText)
+	if e := c.Exit; e != nil {
+		line.exit = &exit{e.Code, e.TimedOut, milliseconds(e.CPU), e.PeakMemory, e.MemoryKills}
+	}
+	if g := c.Granted; g != nil {
+		line.Granted = &granted{Session: g.ID, Limits: g.Limits, Network: "none", Workspace: g.Workspace, Expose: g.Alias}
+		if g.Egress {
+			line.Granted.Network = "egress"
+		}
+	}
+	return line
+}
+
+// bound cuts text between characters to at most limit bytes, and notes that it did.
+func (l *callLine) bound(field, text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	l.Cut = append(l.Cut, field)
+	end := limit
+	for end > limit-utf8.UTFMax+1 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}
+
+type sessionLine struct {
+	head
+	subject
+	Source supervisor.Cause `json:"source,omitempty"`
+	Cause  supervisor.Cause `json:"cause,omitempty"`
+	*usage
+}
+
+type usage struct {
+	AgeMS         float64 `json:"age_ms"`
+	CPUMS         float64 `json:"cpu_ms"`
+	PeakMemory    int64   `json:"peak_memory_bytes"`
+	MemoryKills   int     `json:"memory_kills"`
+	EgressDenials int     `json:"egress_denials"`
+}
+
+func newSessionLine(e supervisor.Event) sessionLine {
+	line := sessionLine{head: newHead(string(e.Kind)), subject: subject{e.Owner.Name, e.Owner.Tenant, e.Run, e.Session}}
+	if e.Kind == supervisor.Opened {
+		line.Source = e.Cause
+	} else {
+		line.Cause = e.Cause
+	}
+	if u := e.Usage; e.Kind == supervisor.Ended {
+		line.usage = &usage{milliseconds(e.Age), milliseconds(u.CPU), u.PeakMemory, u.MemoryKills, u.EgressDenials}
+	}
+	return line
+}
+
+type deniedLine struct {
+	head
+	Reason     string `json:"reason"`
+	RemoteAddr string `json:"remote_addr"`
+	Suppressed uint64 `json:"suppressed,omitempty"`
+}
+
+type lostLine struct {
+	head
+	Lines uint64 `json:"lines"`
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// encode returns a line with its newline.
+func encode[Line callLine | sessionLine | deniedLine | lostLine](line Line) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false) // so that grep finds a command's && and >
+	if err := encoder.Encode(line); err != nil {
+		panic(err) // lines hold only strings, booleans and finite numbers
+	}
+	return out.Bytes()
+}
