@@ -24,10 +24,15 @@ func (s *Supervisor) use(owner Principal, id string, call func(*session) error) 
 	if err != nil {
 		return err
 	}
+	s.storeUse(session)
+	defer s.storeUse(session)
 	defer s.leave(session)
 	err = call(session)
 	if err != nil && session.box.Guest.Err() != nil {
-		return endedError(id, s.whyEnded(session))
+		if reason := s.whyEnded(session); reason != nil {
+			return endedError(id, reason)
+		}
+		return errRestarting
 	}
 	return err
 }
@@ -36,8 +41,8 @@ func (s *Supervisor) enter(owner Principal, id string) (*session, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	session := s.find(owner, id)
-	if session == nil {
-		return nil, s.ended.explain(owner, id)
+	if err := s.absence(session, owner, id); err != nil {
+		return nil, err
 	}
 	if session.calls == MaxCallsPerSession {
 		return nil, fmt.Errorf("the session is at its limit of %d concurrent calls; wait for one to end", MaxCallsPerSession)

@@ -1,9 +1,6 @@
 package supervisor
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // EventKind is what happened to a session.
 type EventKind string
@@ -59,49 +56,22 @@ type Event struct {
 	Usage Usage
 }
 
-// Usage is what a session's sandbox has taken. What the host does not count is zero.
-type Usage struct {
-	CPU time.Duration
-	// PeakMemory is in bytes, and includes files.
-	PeakMemory                 int64
-	MemoryKills, EgressDenials int
-}
-
-// Stats is the state of a Supervisor at one moment.
-type Stats struct {
-	Sessions, MaxSessions int
-	// Spares are the sandboxes on offer, of PoolSize places.
-	Spares, PoolSize int
-	// MemoryKills and EgressDenials are totals over all sessions, ended ones too.
-	MemoryKills, EgressDenials int
-	// MemoryAvailable is what the host has left for sessions, in bytes.
-	MemoryAvailable int64
-}
-
-// ErrNoRoom matches the errors of opens that another server might grant.
-var ErrNoRoom = errors.New("the server has no room")
-
-// causedError gives an error a Cause.
-type causedError struct {
-	error
-	cause Cause
-}
-
-func because(cause Cause, err error) error { return causedError{err, cause} }
-
-func (e causedError) Unwrap() error { return e.error }
-
-func (e causedError) Is(target error) bool {
-	switch e.cause {
-	case ServerFull, NoMemory, Draining, NotReady, Shutdown:
-		return target == ErrNoRoom
-	default:
-		return false
+func (s *Supervisor) tell(event Event) {
+	if s.config.OnEvent != nil {
+		s.config.OnEvent(event)
 	}
 }
 
-// causeOf returns "" for an error that has none.
-func causeOf(err error) Cause {
-	caused, _ := errors.AsType[causedError](err)
-	return caused.cause
+func (s *Supervisor) tellRefusal(refused *session, err error) {
+	cause := causeOf(err)
+	if cause == Shutdown {
+		cause = Draining
+	}
+	if cause != "" {
+		s.tell(Event{Kind: Refused, Cause: cause, Owner: refused.owner, Run: refused.run})
+	}
+}
+
+func (s *session) event(kind EventKind, cause Cause) Event {
+	return Event{Kind: kind, Cause: cause, Session: s.id, Owner: s.owner, Run: s.run}
 }

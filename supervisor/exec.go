@@ -90,9 +90,8 @@ func (c Command) check() error {
 
 const maxCommandEnvBytes = 256 << 10
 
-// start starts a command. One that is detached has an open stdin, and its start is confirmed.
-func (s *Supervisor) start(session *session, c Command, detached bool) (*sandbox.Running, error) {
-	request := wire.ExecRequest{Env: c.Env, Input: detached || c.Input != nil, Confirm: detached, MaxFileBytes: s.maxFileBytes(session)}
+func (s *Supervisor) execRequest(session *session, c Command) wire.ExecRequest {
+	request := wire.ExecRequest{Env: c.Env, Input: c.Input != nil, MaxFileBytes: s.maxFileBytes(session)}
 	if path.IsAbs(c.Cwd) {
 		request.Cwd = c.Cwd
 	} else if c.Cwd != "" {
@@ -101,7 +100,7 @@ func (s *Supervisor) start(session *session, c Command, detached bool) (*sandbox
 	if c.Terminal != nil {
 		request.Terminal = new(wire.TerminalSize(c.Terminal.Size))
 	}
-	return session.box.Start(request, c.Script)
+	return request
 }
 
 // await returns when a command exits, or once its time-out or the end of ctx has killed it.
@@ -126,7 +125,7 @@ func (s *Supervisor) Exec(ctx context.Context, owner Principal, id string, comma
 		return exit, err
 	}
 	err = s.use(owner, id, func(session *session) error {
-		running, err := s.start(session, command, false)
+		running, err := session.box.Start(s.execRequest(session, command), command.Script)
 		if err != nil {
 			return err
 		}

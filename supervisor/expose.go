@@ -19,6 +19,7 @@ func (s *Supervisor) DialExposed(ctx context.Context, alias string, port uint16)
 		return nil, ErrNotExposed
 	}
 	conn, err := session.box.Guest.Dial(ctx, port, func() {
+		s.storeUse(session)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		session.info.LastUsed = time.Now()

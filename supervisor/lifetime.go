@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -18,9 +19,17 @@ func (s *Supervisor) collect() {
 			return
 		case <-ticker.C:
 		}
+		var busy []*session
 		s.mu.Lock()
-		s.expireAll()
+		for _, session := range s.sessions {
+			if !s.expire(session) && session.calls > 0 {
+				busy = append(busy, session)
+			}
+		}
 		s.mu.Unlock()
+		for _, session := range busy {
+			s.storeUse(session)
+		}
 	}
 }
 
@@ -33,46 +42,68 @@ func (s *Supervisor) expireAll() {
 
 // expire ends a session if it is due. The caller holds the mutex.
 func (s *Supervisor) expire(session *session) bool {
-	switch now := time.Now(); {
-	case now.After(session.info.Expires):
-		s.end(session, fmt.Errorf("it expired at its maximum lifetime of %v", s.config.MaxTTL))
-	case session.calls == 0 && now.Sub(session.info.LastUsed) > s.config.IdleTTL:
-		s.end(session, fmt.Errorf("it expired after being idle for %v", s.config.IdleTTL))
+	if reason := s.overdue(session); reason != nil {
+		s.end(session, reason)
 	}
 	return session.reason != nil
 }
 
-// end is how every session ends. Closing the channel returns the calls in
-// flight, and wakes watch to do the slow part. The caller holds the mutex.
-func (s *Supervisor) end(session *session, reason error) {
-	if session.reason != nil {
-		return
+// overdue returns nil for a session that has time left.
+func (s *Supervisor) overdue(session *session) error {
+	switch now, info := time.Now(), &session.info; {
+	case now.After(info.Expires):
+		return because(Expired, fmt.Errorf("it expired at its maximum lifetime of %v", info.Expires.Sub(info.Created)))
+	case session.calls == 0 && now.Sub(info.LastUsed) > s.config.IdleTTL:
+		return because(Idle, fmt.Errorf("it expired after being idle for %v", s.config.IdleTTL))
+	default:
+		return nil
 	}
+}
+
+// end is how every session ends. Closing the channel returns the calls in
+// flight, and wakes watch to do the slow part. It reports false for a session
+// that has ended or parted before. The caller holds the mutex.
+func (s *Supervisor) end(session *session, reason error) bool {
+	if session.reason != nil || session.parted {
+		return false
+	}
+	s.bury(session, reason)
+	session.box.Guest.Close()
+	return true
+}
+
+func (s *Supervisor) bury(session *session, reason error) {
 	session.reason = reason
 	session.leaving = true
 	delete(s.sessions, session.id)
 	s.ended.add(session.id, obituary{owner: session.owner, reason: reason})
-	session.box.Guest.Close()
 }
 
 // whyEnded returns the reason for a session whose channel has ended, and ends
-// the session if that was its guest's doing.
+// the session if that was its guest's doing. It is nil for one that has parted.
 func (s *Supervisor) whyEnded(session *session) error {
 	reason := session.box.Guest.Err()
-	if errors.Is(reason, client.ErrGone) && session.box.MemoryKills() > 0 {
-		reason = fmt.Errorf("it ran out of memory at its limit of %d MB", session.box.Limits.MemMB)
+	if errors.Is(reason, client.ErrGone) {
+		reason = whyGone(session, reason)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.expire(session) // a guest's lease may run out a moment before the timer here
 	s.end(session, reason)
 	return session.reason
 }
 
-// watch removes a session's sandbox once its channel has ended.
+func whyGone(session *session, gone error) error {
+	if session.box.MemoryKills() > 0 {
+		return because(OutOfMemory, fmt.Errorf("it ran out of memory at its limit of %d MB", session.box.Limits.MemMB))
+	}
+	return gone
+}
+
+// watch deals with a session's sandbox once its channel has ended.
 func (s *Supervisor) watch(session *session) {
-	box := session.box
 	// Running code must not outlive expires_at by a collector's interval.
-	deadline := time.AfterFunc(s.config.MaxTTL, func() {
+	deadline := time.AfterFunc(time.Until(session.info.Expires), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.expire(session)
@@ -81,16 +112,30 @@ func (s *Supervisor) watch(session *session) {
 		session.folder.Watch(func(reason error) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.end(session, reason)
+			s.end(session, because(OutOfDisk, reason))
 		})
 	}
-	<-box.Guest.Done()
+	<-session.box.Guest.Done()
 	deadline.Stop()
+	if s.whyEnded(session) == nil {
+		s.leaveBehind(session)
+	} else {
+		s.remove(session)
+	}
+}
+
+// remove destroys the sandbox of a session that has ended.
+func (s *Supervisor) remove(session *session) {
+	box := session.box
 	log := s.config.Log.With("session", session.id)
-	log.Info("session ended", "reason", s.whyEnded(session))
+	log.Info("session ended", "reason", session.reason)
 	if words := box.LastWords(); words != "" {
 		log.Warn("the guest crashed", "stderr", words)
 	}
+	event := session.event(Ended, cmp.Or(causeOf(session.reason), Lost))
+	event.Age, event.Usage = time.Since(session.info.Created), s.totals.end(box)
+	event.Usage.CPU, event.Usage.PeakMemory = box.Usage()
+	s.tell(event)
 
 	err := box.Destroy()
 	if err == nil {
@@ -110,42 +155,4 @@ func (s *Supervisor) watch(session *session) {
 		case <-time.After(s.config.GCInterval):
 		}
 	}
-}
-
-// maxObituaries is how many ended sessions are remembered.
-const maxObituaries = 4096
-
-// obituaries tell owners why their recent sessions ended.
-type obituaries struct {
-	byID  map[string]obituary
-	order []string
-}
-
-type obituary struct {
-	owner  Principal
-	reason error
-}
-
-func (o *obituaries) add(id string, entry obituary) {
-	if o.byID == nil {
-		o.byID = map[string]obituary{}
-	}
-	if len(o.order) == maxObituaries {
-		delete(o.byID, o.order[0])
-		o.order = o.order[1:]
-	}
-	o.byID[id] = entry
-	o.order = append(o.order, id)
-}
-
-// explain words the absence of a session. To anyone but its owner, it never existed.
-func (o *obituaries) explain(asker Principal, id string) error {
-	if entry, ok := o.byID[id]; ok && entry.owner == asker {
-		return endedError(id, entry.reason)
-	}
-	return fmt.Errorf("no such session %.64q; open a new one", id)
-}
-
-func endedError(id string, reason error) error {
-	return fmt.Errorf("session %s has ended: %w; open a new one", id, reason)
 }

@@ -37,33 +37,39 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 	if err := s.checkOpen(request); err != nil {
 		return Info{}, err
 	}
-	if err := s.awaitReady(ctx); err != nil {
-		return Info{}, err
-	}
-	s.traffic.begin()
-	defer s.traffic.end()
+	limits, warnings := s.config.Policy.Grant(request.Limits)
 	session := &session{
-		slot: slot{id: newID(s.config.Node), owner: owner, workspace: request.Workspace, alias: request.Alias},
+		slot: slot{id: newID(s.config.Node), owner: owner, memMB: limits.MemMB, workspace: request.Workspace, alias: request.Alias, starting: true},
 		run:  request.Run,
 		env:  request.Env,
 		gone: make(chan struct{}),
 	}
-	if err := s.takeSlot(&session.slot); err != nil {
+	session.info = Info{
+		ID: session.id, Runtime: s.config.Runtime.Name, Workspace: request.Workspace, Alias: request.Alias, Limits: limits, Warnings: warnings,
+	}
+	err := s.awaitReady(ctx)
+	if err == nil {
+		s.traffic.begin()
+		defer s.traffic.end()
+		err = s.takeSlot(&session.slot)
+	}
+	if err != nil {
+		s.tellRefusal(session, err)
 		return Info{}, err
 	}
-	if err := s.furnish(session, request); err != nil {
+	if err := s.furnish(session, request.Egress); err != nil {
 		s.release(session)
 		return Info{}, err
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sessions[session.id] = session
+	s.sessions[session.id], session.starting = session, false
 	go s.watch(session)
 	if isClosed(s.stopping) {
 		s.end(session, errShuttingDown)
 	} else if ctx.Err() != nil {
-		s.end(session, errors.New("its caller left before it was open"))
+		s.end(session, because(Closed, errors.New("its caller left before it was open")))
 	}
 	return session.info, session.reason
 }
@@ -99,42 +105,46 @@ func (s *Supervisor) awaitReady(ctx context.Context) error {
 }
 
 // furnish gives a session its workspace and its sandbox.
-func (s *Supervisor) furnish(session *session, request OpenRequest) (err error) {
-	limits, warnings := s.config.Policy.Grant(request.Limits)
-	want := sandbox.Request{Limits: limits, Env: request.Env}
-	if request.Egress {
+func (s *Supervisor) furnish(session *session, egress bool) (err error) {
+	info := &session.info
+	want := sandbox.Request{Limits: info.Limits, Env: session.env}
+	if egress {
 		if want.Egress = s.config.Egress; want.Egress == nil {
-			warnings = append(warnings, "network egress is not available on this server: the session has loopback only, so downloads will fail")
+			info.Warnings = append(info.Warnings, "network egress is not available on this server: the session has loopback only, so downloads will fail")
 		}
 	}
-	if request.Workspace != "" {
-		if session.folder, err = s.workspaces.Open(workspace.Owner(session.owner), request.Workspace); err != nil {
+	if session.workspace != "" {
+		if session.folder, err = s.workspaces.Open(workspace.Owner(session.owner), session.workspace); err != nil {
 			return err
 		}
 		want.Workspace = session.folder.Dir
 		if session.folder.Full() {
-			warnings = append(warnings, s.fullError().Error())
+			info.Warnings = append(info.Warnings, s.fullError().Error())
 		}
 	}
 
 	// The pool is never waited for, so a burst beyond it starts in parallel.
-	session.box = s.pool.claim(want)
-	pooled := session.box != nil
-	if !pooled {
-		if session.box, err = s.host.Start(s.image, want); err != nil {
-			s.config.Log.Error("a sandbox failed to start", "error", err)
-			return fmt.Errorf("the sandbox failed to start: %w", err)
+	source := FromPool
+	if session.box = s.pool.claim(want); session.box == nil {
+		source = FromStart
+		session.box, err = s.host.Start(s.image, want)
+	}
+	now := time.Now()
+	info.Egress, info.Created, info.LastUsed, info.Expires = want.Egress != nil, now, now, now.Add(s.config.MaxTTL)
+	if err == nil && s.config.LiveRestore {
+		if err = s.keep(session); err != nil {
+			err = errors.Join(err, session.box.Destroy())
 		}
 	}
-
-	now := time.Now()
-	session.info = Info{
-		ID: session.id, Runtime: s.config.Runtime.Name, Workspace: request.Workspace, Limits: limits, Warnings: warnings,
-		Egress: want.Egress != nil, Alias: request.Alias,
-		Created: now, LastUsed: now, Expires: now.Add(s.config.MaxTTL),
+	if err != nil {
+		s.config.Log.Error("a sandbox failed to start", "error", err)
+		return fmt.Errorf("the sandbox failed to start: %w", err)
 	}
+
 	s.config.Log.Info("session opened", "session", session.id, "principal", session.owner.Name, "tenant", session.owner.Tenant,
-		"sandbox", session.box.Name, "pooled", pooled)
+		"sandbox", session.box.Name, "pooled", source == FromPool)
+	s.tell(session.event(Opened, source))
+	s.totals.begin(session.box)
 	return nil
 }
 

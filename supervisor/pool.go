@@ -36,12 +36,16 @@ type pool struct {
 	offers map[*egress.Policy]chan *sandbox.Sandbox
 	// refilling is held by the one place that is being filled.
 	refilling sync.Mutex
+	// spares counts those on offer.
+	spares atomic.Int64
+	// lease is how long a spare lasts unless it is renewed, and zero if for ever.
+	lease time.Duration
 }
 
 // startPool fills the pool in the background. The caller holds a slot.
 func (s *Supervisor) startPool() {
 	s.pool = &pool{
-		host: s.host, image: s.image, traffic: &s.traffic, log: s.config.Log,
+		host: s.host, image: s.image, traffic: &s.traffic, log: s.config.Log, lease: s.config.lease(),
 		stopping: s.stopping, offers: map[*egress.Policy]chan *sandbox.Sandbox{},
 	}
 	s.pool.limits, _ = s.config.Policy.Grant(spec.Limits{})
@@ -81,15 +85,34 @@ func (p *pool) keepPlace(policy *egress.Policy) {
 		if box == nil {
 			return
 		}
-		select {
-		case p.offers[policy] <- box:
+		if p.offer(box, p.offers[policy]) {
 			pause = 0
-		case <-box.Guest.Done():
+			continue
+		}
+		if !isClosed(p.stopping) {
 			pause = longer(pause)
 			p.log.Warn("a pooled sandbox died", "sandbox", box.Name, "stderr", box.LastWords())
-			p.discard(box)
+		}
+		p.discard(box)
+	}
+}
+
+// offer reports whether a spare was taken before it died or the server stopped.
+func (p *pool) offer(box *sandbox.Sandbox, to chan<- *sandbox.Sandbox) bool {
+	p.spares.Add(1)
+	defer p.spares.Add(-1)
+	for renewals := time.Tick(p.lease / 3); ; {
+		select {
+		case to <- box:
+			return true
+		case <-renewals:
+			if box.Renew() != nil {
+				return false
+			}
+		case <-box.Guest.Done():
+			return false
 		case <-p.stopping:
-			p.discard(box)
+			return false
 		}
 	}
 }
@@ -99,6 +122,10 @@ func (p *pool) refill(policy *egress.Policy) *sandbox.Sandbox {
 	p.refilling.Lock()
 	defer p.refilling.Unlock()
 	for pause := time.Duration(0); p.sleep(pause) && p.awaitLull(); {
+		if admit(p.host.Memory(), demand{wantMB: spec.MinMemMB}, false) != nil {
+			pause = time.Second // sessions need what is left
+			continue
+		}
 		box, err := p.host.StartSpare(p.image, sandbox.Request{Limits: p.limits, Egress: policy})
 		if err == nil {
 			return box

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"loombox/supervisor/guest/client"
+	"loombox/supervisor/guest/wire"
+	"loombox/supervisor/sandbox"
+	"loombox/supervisor/tail"
 )
 
 const (
@@ -19,6 +22,11 @@ const (
 	inputPatience = 10 * time.Second
 	// maxLabelBytes is how much of its script a process is listed with.
 	maxLabelBytes = 200
+	// tailBytes is how much of its output is kept.
+	tailBytes = 1 << 20
+	// tailPace slows a process that prints without end to 16 MB a second, since
+	// taking its output is the supervisor's work.
+	tailPace = time.Second / (16 << 20)
 )
 
 // Process describes a background process.
@@ -42,12 +50,41 @@ type Page struct {
 type process struct {
 	about   Process
 	command *client.Command
-	output  *tail
+	output  *tail.Buffer
 	// primed is closed once its first input is written.
 	primed chan struct{}
 	// done is closed once exit is set and all output is in.
 	done chan struct{}
 	exit Exit
+}
+
+func newProcess(note wire.JobNote, command *client.Command) *process {
+	p := &process{
+		about:   Process{ID: fmt.Sprint("p", note.Number), Command: labelOf(note.Label), Started: note.Started},
+		command: command, output: tail.New(tailBytes), primed: make(chan struct{}), done: make(chan struct{}),
+	}
+	command.Dropped = p.output.Skip
+	return p
+}
+
+func labelOf(script string) string {
+	return strings.Clone(strings.ToValidUTF8(script[:min(len(script), maxLabelBytes)], ""))
+}
+
+// follow keeps the output, and returns once it has set exit.
+func (p *process) follow(session *session, running *sandbox.Running, timeout time.Duration) {
+	var err error
+	if p.exit, err = await(context.Background(), session, running, timeout, paced{p.output}); err != nil {
+		p.exit.Code, p.exit.Signal = 128+int(syscall.SIGKILL), int(syscall.SIGKILL)
+	}
+}
+
+type paced struct{ *tail.Buffer }
+
+func (w paced) Write(p []byte) (int, error) {
+	w.Add(p)
+	time.Sleep(time.Duration(len(p)) * tailPace)
+	return len(p), nil
 }
 
 func (p *process) describe() Process {
@@ -75,34 +112,32 @@ func (s *Supervisor) StartProcess(owner Principal, id string, command Command, s
 		all := &session.processes
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		full := len(all.list) == maxProcesses
-		oldest := slices.IndexFunc(all.list, func(p *process) bool { return isClosed(p.done) })
-		if full && oldest < 0 {
-			return fmt.Errorf("the session is at its limit of %d background processes; kill one first", maxProcesses)
+		var replaced *process
+		if len(all.list) == maxProcesses {
+			oldest := slices.IndexFunc(all.list, func(p *process) bool { return isClosed(p.done) })
+			if oldest < 0 {
+				return fmt.Errorf("the session is at its limit of %d background processes; kill one first", maxProcesses)
+			}
+			replaced = all.list[oldest]
 		}
-		running, err := s.start(session, command, true)
+		note := wire.JobNote{Number: all.made + 1, Label: labelOf(command.Script), Started: time.Now(), Timeout: command.Timeout}
+		request := s.execRequest(session, command)
+		if request.Input, request.Confirm = true, true; s.config.LiveRestore {
+			request.Job = jobFor(session, note, replaced)
+		}
+		running, err := session.box.Start(request, command.Script)
 		if err != nil {
 			return err
 		}
-		if full {
-			all.list = slices.Delete(all.list, oldest, oldest+1)
-		}
-		all.made++
-		label := strings.Clone(strings.ToValidUTF8(command.Script[:min(len(command.Script), maxLabelBytes)], ""))
-		p := &process{
-			about:   Process{ID: fmt.Sprint("p", all.made), Command: label, Started: time.Now()},
-			command: running.Command, output: newTail(), primed: make(chan struct{}), done: make(chan struct{}),
-		}
-		all.list, about = append(all.list, p), p.describe()
+		p := newProcess(note, running.Command)
+		all.list = append(slices.DeleteFunc(all.list, func(old *process) bool { return old == replaced }), p)
+		all.made, about = note.Number, p.describe()
 
 		// Both end with the process, or with the session's channel.
-		go func(timeout time.Duration) {
+		go func() {
 			defer close(p.done)
-			var err error
-			if p.exit, err = await(context.Background(), session, running, timeout, p.output); err != nil {
-				p.exit.Code, p.exit.Signal = 128+int(syscall.SIGKILL), int(syscall.SIGKILL)
-			}
-		}(command.Timeout)
+			p.follow(session, running, note.Timeout)
+		}()
 		go func() {
 			defer close(p.primed)
 			_ = p.command.Input(context.Background(), []byte(stdin), false) // it need not read it
@@ -120,7 +155,7 @@ func (s *Supervisor) Processes(owner Principal, id string) (list []Process, err 
 		for _, p := range session.processes.list {
 			list = append(list, p.describe())
 		}
-		return nil
+		return session.box.Guest.Err()
 	})
 	return list, err
 }
@@ -149,11 +184,11 @@ func (s *Supervisor) useProcess(owner Principal, id, processID string, call func
 // yet, it waits for some, or for the exit, as long as patience lasts.
 func (s *Supervisor) ReadProcess(ctx context.Context, owner Principal, id, processID string, offset int64, limit int, patience time.Duration) (page Page, err error) {
 	err = s.useProcess(owner, id, processID, func(p *process) error {
-		if err := p.await(ctx, p.output.beyond(offset), patience); err != nil {
+		if err := p.await(ctx, p.output.Beyond(offset), patience); err != nil {
 			return err
 		}
 		page.Process = p.describe() // first, so that "not running" means that the output is whole
-		page.Output, page.Dropped, page.Next = p.output.read(offset, limit)
+		page.Output, page.Dropped, page.Next = p.output.Read(offset, limit)
 		return nil
 	})
 	return page, err

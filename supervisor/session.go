@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"loombox/rootfs/workspace"
@@ -37,12 +38,16 @@ type session struct {
 	goneErr error
 	// editing is held from an edit's read to its write.
 	editing sync.Mutex
+	// touched is the last use that was stored, in Unix nanoseconds.
+	touched atomic.Int64
 
 	// The supervisor's mutex guards the rest.
 	info  Info
 	calls int
 	// reason is why the session ended, and nil while it lives.
 	reason error
+	// parted is whether it has been left to the next server.
+	parted bool
 }
 
 // List returns the owner's sessions, oldest first.
@@ -65,12 +70,12 @@ func (s *Supervisor) Close(owner Principal, id string) (found bool, err error) {
 	defer s.traffic.end()
 	s.mu.Lock()
 	session := s.find(owner, id)
-	if session != nil {
-		s.end(session, errors.New("it was closed"))
-	}
+	ended := session != nil && s.end(session, because(Closed, errors.New("it was closed")))
 	s.mu.Unlock()
 	if session == nil {
 		return false, nil
+	} else if !ended {
+		return true, errRestarting
 	}
 	<-session.gone
 	return true, session.goneErr
@@ -85,8 +90,11 @@ func (s *Supervisor) CloseRun(owner Principal, run string) (closed int, err erro
 	s.mu.Lock()
 	for _, session := range s.sessions {
 		if session.owner == owner && session.run == run && !s.expire(session) {
-			s.end(session, errors.New("its run was closed"))
-			ended = append(ended, session)
+			if s.end(session, because(Closed, errors.New("its run was closed"))) {
+				ended = append(ended, session)
+			} else {
+				err = errRestarting
+			}
 		}
 	}
 	s.mu.Unlock()
@@ -100,13 +108,28 @@ func (s *Supervisor) CloseRun(owner Principal, run string) (closed int, err erro
 // Touch resets a session's idle timer.
 func (s *Supervisor) Touch(owner Principal, id string) (Info, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	session := s.find(owner, id)
-	if session == nil {
-		return Info{}, s.ended.explain(owner, id)
+	if err := s.absence(session, owner, id); err != nil {
+		s.mu.Unlock()
+		return Info{}, err
 	}
 	session.info.LastUsed = time.Now()
-	return session.info, nil
+	info := session.info
+	s.mu.Unlock()
+	s.storeUse(session)
+	return info, nil
+}
+
+// absence says why what find has returned cannot be used. The caller holds the mutex.
+func (s *Supervisor) absence(found *session, owner Principal, id string) error {
+	switch {
+	case found == nil:
+		return s.ended.explain(owner, id)
+	case found.parted:
+		return errRestarting
+	default:
+		return nil
+	}
 }
 
 // find is the only way from an id to a session. The caller holds the mutex.

@@ -2,37 +2,55 @@ package supervisor
 
 import (
 	"fmt"
+
+	"loombox/supervisor/cgroup"
 )
 
-// A slot is a session's place under the caps, and its hold on a workspace and an
-// alias. It lasts from before the sandbox starts until the sandbox is gone.
+// A slot is a session's place under the caps, and its hold on memory, a workspace
+// and an alias. It lasts from before the sandbox starts until the sandbox is gone.
 type slot struct {
 	id        string
 	owner     Principal
+	memMB     int
 	workspace string
 	alias     string
+	// starting is whether it has no sandbox yet.
+	starting bool
 	// leaving is whether its session has ended, and it is about to be freed.
 	leaving bool
 }
 
 // takeSlot waits for slots that are about to be freed, and for no others.
 func (s *Supervisor) takeSlot(want *slot) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.refusal(want, true) != nil {
-		s.expireAll()
-		if err := s.refusal(want, false); err != nil {
-			return err
+	for {
+		memory := s.host.Memory()
+		s.mu.Lock()
+		err := s.refusal(want, memory, true)
+		if err == nil {
+			s.hold(want)
+			s.mu.Unlock()
+			return nil
 		}
-		s.freed.Wait()
+		s.expireAll()
+		hopeless := s.refusal(want, memory, false)
+		if hopeless == nil {
+			s.freed.Wait()
+		}
+		s.mu.Unlock()
+		if hopeless != nil {
+			return hopeless
+		}
 	}
-	s.slots[want] = struct{}{}
+}
+
+// hold takes a slot whatever the caps. The caller holds the mutex.
+func (s *Supervisor) hold(taken *slot) {
+	s.slots[taken] = struct{}{}
 	s.tasks.Add(1)
-	return nil
 }
 
 // refusal says why there is no room for want. The caller holds the mutex.
-func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
+func (s *Supervisor) refusal(want *slot, memory cgroup.Memory, countLeaving bool) error {
 	if isClosed(s.stopping) {
 		return errShuttingDown
 	}
@@ -40,12 +58,16 @@ func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
 		return errDraining
 	}
 	var all, owned int
+	asked := demand{wantMB: want.memMB}
 	for held := range s.slots {
 		if held.leaving && !countLeaving {
 			continue
 		}
 		if want.alias != "" && held.alias == want.alias {
 			return fmt.Errorf("the alias %s is in use; choose another", want.alias)
+		}
+		if asked.heldMB += held.memMB; held.starting {
+			asked.starting++
 		}
 		if all++; held.owner != want.owner {
 			continue
@@ -60,7 +82,7 @@ func (s *Supervisor) refusal(want *slot, countLeaving bool) error {
 	if all >= s.config.MaxSessions {
 		return because(ServerFull, fmt.Errorf("the server is at its limit of %d sessions; close one, or try again later", s.config.MaxSessions))
 	}
-	return nil
+	return admit(memory, asked, s.config.ReserveMemory)
 }
 
 func (s *Supervisor) freeSlot(held *slot) {

@@ -36,6 +36,8 @@ type Config struct {
 	MaxSessions int
 	// MaxSessionsPerPrincipal is no limit if zero.
 	MaxSessionsPerPrincipal int
+	// ReserveMemory admits a session only while the limits of all fit in the host's memory.
+	ReserveMemory bool
 	// WorkspaceRoot holds the durable workspaces. If empty, there are none.
 	WorkspaceRoot  string
 	WorkspaceMaxMB int
@@ -70,6 +72,7 @@ type Supervisor struct {
 	image    *sandbox.Image
 	pool     *pool
 	traffic  traffic
+	totals   totals
 	ready    chan struct{}
 	draining atomic.Bool
 	stopping chan struct{}
@@ -85,21 +88,22 @@ type Supervisor struct {
 	ended obituaries
 }
 
-// New locks the state folder and sweeps the orphans in it.
+// New locks the state folder, adopts the sessions that were kept in it, and sweeps the rest.
 func New(config Config) (*Supervisor, error) {
 	if _, err := checkKernel(); err != nil {
 		return nil, err
 	}
 	host, err := sandbox.NewHost(sandbox.Config{
-		StateDir: config.StateDir, Runtime: config.Runtime, Guest: config.Guest, User: config.Policy.User, Log: config.Log,
+		StateDir: config.StateDir, Runtime: config.Runtime, Guest: config.Guest, User: config.Policy.User, Lease: config.lease(), Log: config.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	config.Policy.Max = host.Fit(config.Policy.Max)
+	config.Policy.Max, config.LiveRestore = host.Fit(config.Policy.Max), host.Lasting()
 	s := &Supervisor{
 		config:   config,
 		host:     host,
+		totals:   totals{seen: map[*sandbox.Sandbox]Usage{}},
 		ready:    make(chan struct{}),
 		stopping: make(chan struct{}),
 		sessions: map[string]*session{},
@@ -112,6 +116,7 @@ func New(config Config) (*Supervisor, error) {
 	}
 	s.freed.L = &s.mu
 	s.shutdown = sync.OnceValue(s.stop)
+	s.adoptAll()
 	s.tasks.Go(s.collect)
 	return s, nil
 }
@@ -120,9 +125,13 @@ func New(config Config) (*Supervisor, error) {
 // sessions be opened.
 func (s *Supervisor) Start(ctx context.Context, image *rootfs.Image) (err error) {
 	trial := &slot{}
-	if err := s.takeSlot(trial); err != nil {
-		return err
+	s.mu.Lock()
+	if isClosed(s.stopping) {
+		s.mu.Unlock()
+		return errShuttingDown
 	}
+	s.hold(trial)
+	s.mu.Unlock()
 	s.image, err = s.host.Prepare(image)
 	if err == nil {
 		err = s.trial(ctx)
@@ -172,14 +181,19 @@ func (s *Supervisor) Ready() bool {
 	return isClosed(s.ready) && !s.draining.Load() && !isClosed(s.stopping)
 }
 
-// Shutdown ends every session and leaves nothing behind.
+// Shutdown ends every session and leaves nothing behind or, with live restore,
+// leaves just the sessions.
 func (s *Supervisor) Shutdown() error { return s.shutdown() }
 
 func (s *Supervisor) stop() error {
 	s.mu.Lock()
 	close(s.stopping)
 	for _, session := range s.sessions {
-		s.end(session, errShuttingDown)
+		if s.config.LiveRestore && !s.expire(session) {
+			s.part(session)
+		} else {
+			s.end(session, errShuttingDown)
+		}
 	}
 	s.mu.Unlock()
 	s.tasks.Wait()

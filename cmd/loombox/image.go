@@ -16,13 +16,14 @@ import (
 
 	"loombox/rootfs"
 	"loombox/rootfs/transport"
+	"loombox/supervisor"
 )
 
 type imageCmd struct {
 	Pull   imagePullCmd   `cmd:"" help:"Fetch an image from a registry, or refresh its tag, and print its id."`
 	Import imageImportCmd `cmd:"" help:"Store a rootfs tar, an OCI archive or a Docker archive, and print its id."`
 	List   imageListCmd   `cmd:"" aliases:"ls" help:"List the stored images."`
-	Rm     imageRmCmd     `cmd:"" help:"Remove stored images that no server uses."`
+	Rm     imageRmCmd     `cmd:"" help:"Remove stored images that no server or session uses."`
 }
 
 // storeFlags say where the image store is.
@@ -42,6 +43,13 @@ func (f storeFlags) withStore(use func(*rootfs.Store) error) error {
 		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
 	}
 	return errors.Join(use(store), store.Close())
+}
+
+// holdKept marks the images of sessions that have outlived their server as in use.
+func (f storeFlags) holdKept(ctx context.Context, store *rootfs.Store) {
+	for _, id := range supervisor.KeptImages(f.StateDir) {
+		_, _ = store.Resolve(ctx, id, nil) // one that is gone needs no holding
+	}
 }
 
 func printID(image *rootfs.Image, err error) error {
@@ -81,8 +89,9 @@ type imageListCmd struct {
 	Store storeFlags `embed:""`
 }
 
-func (c *imageListCmd) Run() error {
+func (c *imageListCmd) Run(ctx context.Context) error {
 	return c.Store.withStore(func(store *rootfs.Store) error {
+		c.Store.holdKept(ctx, store)
 		images, err := store.List()
 		if err != nil {
 			return err
@@ -115,6 +124,7 @@ type imageRmCmd struct {
 
 func (c *imageRmCmd) Run(ctx context.Context) error {
 	return c.Store.withStore(func(store *rootfs.Store) error {
+		c.Store.holdKept(ctx, store)
 		var errs []error
 		for _, image := range c.Images {
 			if err := store.Remove(ctx, image, os.Stderr); err != nil {

@@ -28,6 +28,7 @@ type commandLine struct {
 	Cp        cpCmd        `cmd:"" help:"Copy a file or a folder into or out of a session."`
 	Close     closeCmd     `cmd:"" help:"Close sessions."`
 	Stdio     stdioCmd     `cmd:"" help:"Bridge an MCP client on stdin and stdout to a server."`
+	Sweep     sweepCmd     `cmd:"" help:"End the sessions that a stopped server has left running."`
 	Doctor    doctorCmd    `cmd:"" help:"Check that this host can run sandboxes, and say how to fix what fails."`
 	Health    healthCmd    `cmd:"" help:"Exit 0 if the server on this host is ready to open sessions."`
 	Bundle    bundleCmd    `cmd:"" help:"Print a loomcycle configuration layer: the dev/sandbox agent, its skill and the wiring."`

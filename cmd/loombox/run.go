@@ -110,7 +110,7 @@ func (c *runCmd) runAlone(ctx context.Context) error {
 		return err
 	}
 
-	sweepKilledRuns(cfg)
+	sweepKilledRuns(cfg.StateDir, cfg.Log)
 	// The state folder itself stays free for a server, and for other runs.
 	if cfg.StateDir, err = os.MkdirTemp(cfg.StateDir, "run-"); err != nil {
 		return fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
@@ -134,16 +134,15 @@ func (c *runCmd) runAlone(ctx context.Context) error {
 
 // sweepKilledRuns removes what runs that were killed have left. The folder of a
 // live one is locked, or else so new that it has no record yet.
-func sweepKilledRuns(cfg supervisor.Config) {
-	parent := cfg.StateDir
+func sweepKilledRuns(parent string, log *slog.Logger) {
 	entries, _ := os.ReadDir(parent) // this run reports a folder that cannot be used
 	for _, entry := range entries {
-		cfg.StateDir = filepath.Join(parent, entry.Name())
-		if _, err := os.Stat(filepath.Join(cfg.StateDir, "cgroups.json")); err != nil || !strings.HasPrefix(entry.Name(), "run-") {
+		dir := filepath.Join(parent, entry.Name())
+		if _, err := os.Stat(filepath.Join(dir, "cgroups.json")); err != nil || !strings.HasPrefix(entry.Name(), "run-") {
 			continue
 		}
-		if stale, err := supervisor.New(cfg); err == nil && stale.Shutdown() == nil {
-			warnCleanup(os.RemoveAll(cfg.StateDir))
+		if supervisor.Sweep(dir, log) == nil {
+			warnCleanup(os.RemoveAll(dir))
 		}
 	}
 }

@@ -41,6 +41,7 @@ type sandboxFlags struct {
 	MaxPids                 string `env:"SANDBOX_MAX_PIDS" default:"512" help:"Processes and threads per session: default and ceiling."`
 	MaxSessions             string `env:"SANDBOX_MAX_SESSIONS" default:"32" help:"Sessions open at once."`
 	MaxSessionsPerPrincipal string `env:"SANDBOX_MAX_SESSIONS_PER_PRINCIPAL" default:"0" help:"Sessions open at once for one token and tenant; 0 sets no such limit."`
+	ReserveMemory           toggle `env:"SANDBOX_RESERVE_MEMORY" help:"Open a session only while the memory limits of all fit in the host's memory."`
 	WorkspaceRoot           string `env:"SANDBOX_WORKSPACE_ROOT" placeholder:"PATH" help:"Folder for durable workspaces; unset turns them off."`
 	WorkspaceMaxMB          string `env:"SANDBOX_WORKSPACE_MAX_MB" default:"10240" help:"Largest workspace in MiB."`
 	PoolSize                string `env:"SANDBOX_POOL_SIZE" default:"2" help:"Sandboxes kept started for new sessions; 0 turns the pool off."`
@@ -81,6 +82,7 @@ func (f sandboxFlags) config() (supervisor.Config, error) {
 		GCInterval:  c.duration("GC_INTERVAL", f.GCInterval),
 
 		MaxSessionsPerPrincipal: c.integer("MAX_SESSIONS_PER_PRINCIPAL", f.MaxSessionsPerPrincipal, 0, maxCount),
+		ReserveMemory:           c.boolean("RESERVE_MEMORY", string(f.ReserveMemory)),
 		WorkspaceMaxMB:          c.integer("WORKSPACE_MAX_MB", f.WorkspaceMaxMB, 1, maxMegabytes),
 	}
 	if f.WorkspaceRoot != "" {

@@ -41,7 +41,17 @@ func recordPath(dir string) string {
 
 func wholeFile() *unix.Flock_t { return &unix.Flock_t{Type: unix.F_WRLCK} }
 
+// acquire fails with ErrBusy if a process or a sandbox holds the workspace.
 func acquire(dir string) (lock, error) {
+	held, err := lockRecord(dir)
+	if err == nil && dropDeadHolder(dir) {
+		held.release()
+		return lock{}, ErrBusy
+	}
+	return held, err
+}
+
+func lockRecord(dir string) (lock, error) {
 	for {
 		file, err := os.OpenFile(recordPath(dir), os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 		if err != nil {
@@ -107,5 +117,5 @@ func inUse(dir string) (bool, error) {
 	defer file.Close()
 	holder := wholeFile()
 	err = unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, holder)
-	return holder.Type != unix.F_UNLCK, err
+	return holder.Type != unix.F_UNLCK || holderOf(dir).Alive(), err
 }

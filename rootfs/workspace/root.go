@@ -1,9 +1,10 @@
 // Package workspace keeps durable folders for sessions, and meters their size.
 //
-//	ROOT/OWNER/             root's alone: op_H, anon, or p_ and a hash
-//	ROOT/OWNER/.owner.json  whose it is
-//	ROOT/OWNER/.NAME.json   a workspace's lock, and what is known of its size
-//	ROOT/OWNER/NAME/        the workspace, the container user's
+//	ROOT/OWNER/              root's alone: op_H, anon, or p_ and a hash
+//	ROOT/OWNER/.owner.json   whose it is
+//	ROOT/OWNER/.NAME.json    a workspace's lock, and what is known of its size
+//	ROOT/OWNER/.NAME.holder  a link to the Witness of a sandbox that may outlive the lock
+//	ROOT/OWNER/NAME/         the workspace, the container user's
 package workspace
 
 import (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,10 +47,15 @@ func (r *Root) Open(owner Owner, name string) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
+	return r.watch(dir, held)
+}
+
+// watch takes over the lock.
+func (r *Root) watch(dir string, held lock) (*Workspace, error) {
 	m, err := r.admit(dir, held)
 	if err != nil {
 		held.release()
-		return nil, fmt.Errorf("workspace %s: %w", name, err)
+		return nil, fmt.Errorf("workspace %s: %w", filepath.Base(dir), err)
 	}
 	w := &Workspace{Dir: dir, lock: held, recheck: make(chan chan struct{}), verdict: make(chan error, 1)}
 	w.closing, w.stop = context.WithCancel(context.Background())
@@ -122,7 +128,10 @@ func (w *Workspace) Watch(exceeded func(reason error)) {
 func (w *Workspace) Close() {
 	w.stop()
 	w.running.Wait()
-	w.unlock.Do(w.lock.release)
+	w.unlock.Do(func() {
+		dropDeadHolder(w.Dir)
+		w.lock.release()
+	})
 }
 
 // A watcher feeds a workspace's meter, and owns it.

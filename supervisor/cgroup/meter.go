@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
@@ -40,6 +41,15 @@ func (m Meter) Close() {
 	m.kills.Close()
 	m.memory.Close()
 	m.tasks.Close()
+}
+
+// Usage returns the processor time that the group has taken, and the most memory
+// that it has held, in bytes.
+func (g Group) Usage() (cpu time.Duration, peakMemory int64) {
+	if Version() == 2 {
+		return time.Duration(number(g.dir("cpu"), "cpu.stat", "usage_usec")) * time.Microsecond, number(g.dir("memory"), "memory.peak", "")
+	}
+	return time.Duration(number(g.dir("cpuacct"), "cpuacct.usage", "")), number(g.dir("memory"), "memory.max_usage_in_bytes", "")
 }
 
 // readCounter returns the number that follows key.

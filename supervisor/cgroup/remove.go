@@ -31,6 +31,29 @@ func Remove(dirs []string) error {
 	}
 }
 
+// Prune is Remove for trees, but spares the groups that keep names, and the trees
+// that hold them. It returns those trees.
+func Prune(trees []string, keep func(group string) bool) (left []string, err error) {
+	var doomed []string
+	for _, tree := range trees {
+		entries, err := os.ReadDir(tree)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+		if !slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return keep(entry.Name()) }) {
+			doomed = append(doomed, tree)
+			continue
+		}
+		left = append(left, tree)
+		for _, entry := range entries {
+			if entry.IsDir() && !keep(entry.Name()) {
+				doomed = append(doomed, path.Join(tree, entry.Name()))
+			}
+		}
+	}
+	return left, Remove(doomed)
+}
+
 func removeOnce(dir string) error {
 	err := unix.Rmdir(dir)
 	if errors.Is(err, unix.EBUSY) {

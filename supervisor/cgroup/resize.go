@@ -19,9 +19,12 @@ func (g Group) Shrink(r *specs.LinuxResources) error {
 	return nil
 }
 
+// Processes returns the ids of the group's processes.
+func (g Group) Processes() ([]int, error) { return cgroups.GetAllPids(g.dir("pids")) }
+
 // OnlyProcess returns a pidfd for the group's one process, which the caller must close.
 func (g Group) OnlyProcess() (int, error) {
-	pids, err := cgroups.GetAllPids(g.dir("pids"))
+	pids, err := g.Processes()
 	if err != nil {
 		return -1, err
 	}
@@ -33,7 +36,7 @@ func (g Group) OnlyProcess() (int, error) {
 		return -1, fmt.Errorf("take hold of the cgroup's process: %w", err)
 	}
 	// The pid may have been reused before it was held.
-	if members, _ := cgroups.GetAllPids(g.dir("pids")); !slices.Equal(members, pids) {
+	if members, _ := g.Processes(); !slices.Equal(members, pids) {
 		unix.Close(pidfd)
 		return -1, fmt.Errorf("process %d has left the cgroup", pids[0])
 	}

@@ -31,6 +31,8 @@ type Tree struct {
 	swap bool
 	// delegated is the v2 cgroup that Claim must vacate, if any.
 	delegated string
+	// unit is the v2 cgroup whose limits Claim must copy, if any.
+	unit string
 }
 
 // Locate finds the place for a tree called name, and changes nothing.
@@ -52,6 +54,23 @@ func Locate(name string) (*Tree, error) {
 	return t, nil
 }
 
+// LocateLasting is Locate for sandboxes that outlive the supervisor. Under v2,
+// systemd cannot start a process in a unit's cgroup once that has children with
+// limits. Unless the unit has DelegateSubgroup, the tree must lie outside it.
+func LocateLasting(name string) (*Tree, error) {
+	t, err := Locate(name)
+	if err == nil && strings.HasSuffix(t.delegated, ".service") && !startedInLeaf() {
+		return t.outside(name), nil
+	}
+	return t, err
+}
+
+// Reopen returns a tree by its Places.
+func Reopen(places map[string]string) *Tree { return &Tree{dirs: places} }
+
+// Places returns the tree's folder for each controller.
+func (t *Tree) Places() map[string]string { return maps.Clone(t.dirs) }
+
 func missing(controller string) error {
 	return fmt.Errorf("the %s cgroup controller is not available, so a session's %[1]s limit cannot be enforced", controller)
 }
@@ -70,10 +89,10 @@ func (t *Tree) Dirs() []string { return slices.Compact(slices.Sorted(maps.Values
 // LimitsSwap reports whether the kernel accounts swap to cgroups.
 func (t *Tree) LimitsSwap() bool { return t.swap }
 
-// MaxCPU is the smallest cpu quota above the tree, in cores, or infinity.
+// MaxCPU is the smallest cpu quota on or above the tree, in cores, or infinity.
 func (t *Tree) MaxCPU() float64 {
 	most := math.Inf(1)
-	for dir := path.Dir(t.dirs["cpu"]); dir != "/"; dir = path.Dir(dir) {
+	for dir := t.dirs["cpu"]; dir != "/"; dir = path.Dir(dir) {
 		var text []byte
 		for _, file := range []string{"cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"} {
 			part, _ := os.ReadFile(path.Join(dir, file)) // the first is v2's, the others v1's

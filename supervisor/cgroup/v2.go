@@ -62,6 +62,33 @@ func locateV2(name string) (*Tree, error) {
 	return t, nil
 }
 
+func startedInLeaf() bool {
+	own, _ := cgroups.ParseCgroupFile("/proc/self/cgroup") // Locate has read it
+	return path.Base(own[""]) == leaf
+}
+
+// outside returns a tree at the root, under the limits of the cgroup that t is in.
+func (t *Tree) outside(name string) *Tree {
+	moved := &Tree{path: path.Join("/", name), dirs: map[string]string{}, unit: t.delegated}
+	for controller := range t.dirs {
+		moved.dirs[controller] = path.Join(unifiedRoot, name)
+	}
+	return moved
+}
+
+func copyLimits(from, to string) error {
+	for _, file := range []string{"memory.max", "memory.high", "cpu.max", "pids.max"} {
+		value, err := cgroups.ReadFile(from, file)
+		if err == nil {
+			err = cgroups.WriteFile(to, file, value)
+		}
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("give the sessions the unit's limits: %w", err)
+		}
+	}
+	return nil
+}
+
 // isHostRoot tells the one cgroup that may both hold processes and pass controllers on.
 func isHostRoot(dir string) bool { return !cgroups.PathExists(path.Join(dir, "cgroup.type")) }
 
@@ -112,6 +139,9 @@ func (t *Tree) Claim() error {
 		return err
 	}
 	t.swap = cgroups.PathExists(path.Join(dir, "memory.swap.max"))
+	if t.unit != "" {
+		return copyLimits(t.unit, dir)
+	}
 	return nil
 }
 

@@ -164,6 +164,10 @@ func (g *Gateway) handle(ctx context.Context, client *net.TCPConn) {
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { reset(server) })()
 
+	// Should the supervisor die, neither side may take that for an orderly end.
+	setLinger(0, client, server)
+	defer setLinger(-1, client, server)
+
 	var upload sync.WaitGroup
 	upload.Go(func() { relay(server, client) })
 	relay(client, server)
@@ -207,8 +211,14 @@ func relay(dst, src *net.TCPConn) {
 	_ = dst.CloseWrite() // if dst is broken, the other direction finds out
 }
 
+func setLinger(seconds int, conns ...*net.TCPConn) {
+	for _, c := range conns {
+		_ = c.SetLinger(seconds) // fails only when c is closed already
+	}
+}
+
 func reset(c *net.TCPConn) {
-	_ = c.SetLinger(0) // fails only when c is closed already
+	setLinger(0, c)
 	c.Close()
 }
 

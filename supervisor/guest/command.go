@@ -41,8 +41,8 @@ type command struct {
 	exit   wire.Exit
 }
 
-func (s *server) startCommand(id uint32, request wire.ExecRequest, script string) (stream, error) {
-	if s.shell == nil {
+func (g *guest) startCommand(id uint32, request wire.ExecRequest, script string) (*command, error) {
+	if g.shell == nil {
 		return nil, errors.New("the guest has not been set up")
 	}
 	if request.Cwd != "" {
@@ -57,9 +57,9 @@ func (s *server) startCommand(id uint32, request wire.ExecRequest, script string
 	defer stdio.closeChild()
 	pipe := stdio.out
 
-	c := &command{children: s.children, mark: markOf(id), stdio: stdio, confirm: request.Confirm, output: make(chan []byte)}
+	c := &command{children: g.children, mark: markOf(id), stdio: stdio, confirm: request.Confirm, output: make(chan []byte)}
 	exited := make(chan wire.Exit, 1)
-	c.pid, err = s.children.start(s.shell.plan(request, script, stdio, c.mark), func(exit wire.Exit) {
+	c.pid, err = g.children.start(g.shell.plan(request, script, stdio, c.mark), func(exit wire.Exit) {
 		_ = pipe.SetReadDeadline(time.Now().Add(lingerTime)) // fails only if pump is done
 		exited <- exit
 	})
@@ -171,6 +171,13 @@ func (c *command) next(wire.Frame) (wire.Frame, error) {
 		}
 	}
 	return reply, nil
+}
+
+// drain lets a command end whose output nobody will ask for.
+func (c *command) drain() {
+	for more := true; more; {
+		_, more = <-c.output
+	}
 }
 
 func (c *command) abort() {

@@ -21,6 +21,9 @@ func (s *server) control(request wire.Frame) {
 	s.mu.Lock()
 	c, _ := s.streams[request.Stream].(*command)
 	s.mu.Unlock()
+	if j := s.jobs.find(request.Stream); j != nil && !j.ended() {
+		c = j.command
+	}
 	go func() {
 		reply, err := controlCommand(c, request)
 		request.Stream = 0 // no stream has this number

@@ -8,6 +8,8 @@ import (
 	"loombox/supervisor/guest/wire"
 )
 
+var errClosed = errors.New("the connection is closed")
+
 // relay holds the supervisor's connections to servers in the sandbox.
 type relay struct {
 	mu      sync.Mutex
@@ -28,7 +30,7 @@ func (r *relay) answer(request wire.Frame) (wire.Frame, error) {
 
 	switch {
 	case s == nil:
-		return wire.Frame{}, errors.New("the connection is closed")
+		return wire.Frame{}, errClosed
 	case request.Op == wire.Send:
 		return wire.Frame{}, s.send(request.Data, request.Last)
 	case request.Op == wire.Receive:
@@ -52,8 +54,19 @@ func (r *relay) dial(request wire.Frame) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sockets == nil {
-		r.sockets = map[uint32]*socket{}
+		s.close()
+		return errClosed
 	}
 	r.sockets[request.Stream] = s
 	return nil
+}
+
+// close ends all connections, and those being made.
+func (r *relay) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sockets {
+		s.close()
+	}
+	r.sockets = nil
 }

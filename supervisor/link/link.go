@@ -27,8 +27,6 @@ import (
 const (
 	sandboxDevice = "eth0"
 	gatewayDevice = "gateway"
-	// mtu is large, since frames only cross memory.
-	mtu = 65520
 )
 
 // Link is the gateway's end.
@@ -39,10 +37,26 @@ type Link struct {
 	DNS net.PacketConn
 }
 
+// gatewayMAC is the same for every gateway, so that a sandbox need not notice a new one.
+var gatewayMAC = net.HardwareAddr{0x02, 0, 192, 0, 0, 1}
+
+// A plug is the sandbox's end of the gateway's veth.
+type plug struct {
+	device    string
+	configure func(sandbox *netlink.Handle) error
+}
+
+var direct = plug{sandboxDevice, route}
+
 // New wires up a sandbox's network namespace.
 func New(sandbox *os.File) (Link, error) {
+	return connect(sandbox, func(*netlink.Handle) (plug, error) { return direct, nil })
+}
+
+// connect makes a gateway, and plugs it in where prepare says.
+func connect(sandbox *os.File, prepare func(sandbox *netlink.Handle) (plug, error)) (Link, error) {
 	var l Link
-	if err := namespace.InNewNet(func() error { return l.setUp(netns.NsHandle(sandbox.Fd())) }); err != nil {
+	if err := namespace.InNewNet(func() error { return l.setUp(netns.NsHandle(sandbox.Fd()), prepare) }); err != nil {
 		if l.TCP != nil {
 			l.TCP.Close()
 		}
@@ -55,7 +69,7 @@ func New(sandbox *os.File) (Link, error) {
 }
 
 // setUp runs in the gateway's namespace.
-func (l *Link) setUp(sandboxNS netns.NsHandle) error {
+func (l *Link) setUp(sandboxNS netns.NsHandle, prepare func(*netlink.Handle) (plug, error)) error {
 	gateway, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return err
@@ -66,55 +80,29 @@ func (l *Link) setUp(sandboxNS netns.NsHandle) error {
 		return err
 	}
 	defer sandbox.Close()
+	plug, err := prepare(sandbox)
+	if err != nil {
+		return err
+	}
 
 	// This is the new namespace's own sysctl, and a kernel may lack IPv6.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
-	err = gateway.LinkAdd(&netlink.Veth{
-		LinkAttrs:     netlink.LinkAttrs{Name: gatewayDevice, MTU: mtu, NumTxQueues: 1, NumRxQueues: 1, TxQLen: -1},
-		PeerName:      sandboxDevice,
-		PeerNamespace: netlink.NsFd(sandboxNS),
-		PeerTxQLen:    -1,
-	})
-	if err != nil {
+	pair := veth(gatewayDevice, plug.device, netlink.NsFd(sandboxNS))
+	pair.HardwareAddr = gatewayMAC
+	if err := gateway.LinkAdd(pair); err != nil {
 		return fmt.Errorf("make a veth: %w", err)
 	}
 	loopback, _, err := configure(gateway, gatewayDevice, spec.GatewayAddr)
 	if err != nil {
 		return err
 	}
-	_, device, err := configure(sandbox, sandboxDevice, spec.SandboxAddr)
-	if err != nil {
+	if err := gateway.RouteAdd(&netlink.Route{Dst: everywhere, LinkIndex: loopback, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST}); err != nil {
+		return fmt.Errorf("add the gateway's route: %w", err)
+	}
+	if err := plug.configure(sandbox); err != nil {
 		return err
 	}
-	everywhere := &net.IPNet{IP: net.IPv4zero, Mask: net.CIDRMask(0, 32)}
-	err = errors.Join(
-		gateway.RouteAdd(&netlink.Route{Dst: everywhere, LinkIndex: loopback, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST}),
-		sandbox.RouteAdd(&netlink.Route{Dst: everywhere, LinkIndex: device, Gw: net.ParseIP(spec.GatewayAddr)}),
-	)
-	if err != nil {
-		return fmt.Errorf("add the routes: %w", err)
-	}
 	return l.listen()
-}
-
-// configure brings up loopback and a device, and returns their indexes.
-func configure(h *netlink.Handle, name, addr string) (loopbackIndex, deviceIndex int, err error) {
-	loopback, loopbackErr := h.LinkByName("lo")
-	device, deviceErr := h.LinkByName(name)
-	if err = errors.Join(loopbackErr, deviceErr); err == nil {
-		// Without a link-local address, programs do not try IPv6, which is not carried.
-		const noAddress = 1 // IN6_ADDR_GEN_MODE_NONE
-		_ = h.LinkSetIP6AddrGenMode(device, noAddress)
-		err = errors.Join(
-			h.AddrAdd(device, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(addr), Mask: net.CIDRMask(29, 32)}}),
-			h.LinkSetUp(loopback),
-			h.LinkSetUp(device),
-		)
-	}
-	if err != nil {
-		return 0, 0, fmt.Errorf("configure %s: %w", name, err)
-	}
-	return loopback.Attrs().Index, device.Attrs().Index, nil
 }
 
 func (l *Link) listen() (err error) {

@@ -48,6 +48,8 @@ type Bundle struct {
 	UserNS, IPCNS string
 	// The process's ends of three FIFOs, whose names are their paths.
 	Stdin, Stdout, Stderr *os.File
+	// Lasting keeps its stdin open when the supervisor has gone.
+	Lasting bool
 }
 
 // WriteConfig makes Dir an OCI bundle.

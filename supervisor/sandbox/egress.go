@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +19,11 @@ func (s *Sandbox) connectAhead(policy *egress.Policy) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.connect(netns, policy); err != nil {
+	wire := link.New
+	if s.host.Lasting() {
+		wire = link.NewLasting
+	}
+	if err := s.connect(netns, wire, policy); err != nil {
 		netns.Close()
 		return nil, err
 	}
@@ -37,15 +43,50 @@ func (s *Sandbox) connectGuest(policy *egress.Policy) error {
 		return err
 	}
 	defer netns.Close()
-	return s.connect(netns, policy)
+	return s.connect(netns, link.New, policy)
 }
 
-func (s *Sandbox) connect(netns *os.File, policy *egress.Policy) error {
-	wire, err := link.New(netns)
+// reconnect gives a gateway to the namespace that an earlier server wired.
+func (s *Sandbox) reconnect(policy *egress.Policy) error {
+	pids, err := s.cgroup.Processes()
+	for _, pid := range pids {
+		netns, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
+		if err != nil {
+			continue // it has exited
+		}
+		if inodeOf(netns) == s.network {
+			defer netns.Close()
+			return s.connect(netns, link.Renew, policy)
+		}
+		netns.Close()
+	}
+	return errors.Join(errors.New("none of its processes is in its network namespace"), err)
+}
+
+func (s *Sandbox) connect(netns *os.File, wire func(*os.File) (link.Link, error), policy *egress.Policy) error {
+	ends, err := wire(netns)
 	if err == nil {
-		s.gateway = policy.Serve(wire.TCP, wire.DNS, s.host.config.Log.With("sandbox", s.Name))
+		s.network = inodeOf(netns)
+		s.gateway = policy.Serve(ends.TCP, ends.DNS, s.host.config.Log.With("sandbox", s.Name))
 	}
 	return err
+}
+
+func inodeOf(file *os.File) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Fstat(int(file.Fd()), &stat) // cannot fail on an open namespace
+	return stat.Ino
+}
+
+// HasEgress reports whether a gateway serves the sandbox.
+func (s *Sandbox) HasEgress() bool { return s.gateway != nil }
+
+// Denials counts what egress has denied it.
+func (s *Sandbox) Denials() int {
+	if s.gateway == nil {
+		return 0
+	}
+	return s.gateway.Mark()
 }
 
 // watchDenials returns a function that lists what egress has denied since.

@@ -51,10 +51,13 @@ type Result struct {
 func (s *Sandbox) Start(request wire.ExecRequest, script string) (_ *Running, err error) {
 	r := &Running{box: s, started: time.Now(), killsBefore: s.MemoryKills(), denied: s.watchDenials()}
 	request.MaxProcs = s.Limits.Pids
-	if s.host.runtime.Kernel() != spec.GVisor { // which has no OOM killer
+	if request.Job != nil {
+		request.Job.Note.MemoryKills = r.killsBefore
+	}
+	if s.runtime.Kernel() != spec.GVisor { // which has no OOM killer
 		request.OOMScore = oomScore
 	}
-	if s.host.runtime.Kernel() == spec.HostKernel {
+	if s.runtime.Kernel() == spec.HostKernel {
 		request.CPUs = s.host.cpus.pick(s.Limits.Cores())
 		r.cpus = request.CPUs
 		if tasks := s.meter.Tasks(); tasks+rescueProcs/2 > s.Limits.Pids {
@@ -77,6 +80,11 @@ func (s *Sandbox) Start(request wire.ExecRequest, script string) (_ *Running, er
 	return r, nil
 }
 
+// Job is Start for a job that an earlier server started.
+func (s *Sandbox) Job(job wire.Job) *Running {
+	return &Running{Command: s.Guest.Job(job.Stream), box: s, started: job.Note.Started, killsBefore: job.Note.MemoryKills, denied: s.watchDenials()}
+}
+
 // Wait copies the output until the script exits, or the end of ctx has killed it.
 func (r *Running) Wait(ctx context.Context, output io.Writer) (Result, error) {
 	defer r.box.host.cpus.release(r.cpus)
@@ -89,3 +97,6 @@ func (r *Running) Wait(ctx context.Context, output io.Writer) (Result, error) {
 
 // MemoryKills counts the processes that have been killed for want of memory.
 func (s *Sandbox) MemoryKills() int { return s.meter.MemoryKills() }
+
+// Usage returns the processor time that it has taken, and the most memory that it has held, in bytes.
+func (s *Sandbox) Usage() (cpu time.Duration, peakMemory int64) { return s.cgroup.Usage() }

@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +30,9 @@ type Config struct {
 	// Guest is the path of loombox-guest.
 	Guest string
 	User  spec.User
+	// Lease, unless zero, lets sandboxes outlive the supervisor: for that long, or
+	// as long as Keep says. Without it, NewHost and Close remove those that have.
+	Lease time.Duration
 	Log   *slog.Logger
 }
 
@@ -41,6 +46,9 @@ type Host struct {
 	cgroups    *cgroup.Tree
 	cpus       *cpuPicker
 	guestLayer string
+	// kept are the sandboxes that the last sweep spared, and keptTrees their cgroup trees.
+	kept      []Kept
+	keptTrees []string
 }
 
 // NewHost locks the state folder and sweeps what an earlier server left.
@@ -48,6 +56,10 @@ func NewHost(config Config) (_ *Host, err error) {
 	h := &Host{config: config}
 	if h.runtime, err = NewRuntime(config.Runtime); err != nil {
 		return nil, err
+	}
+	if config.Lease > 0 && h.runtime.Kernel() == spec.VM {
+		config.Log.Warn("SANDBOX_LIVE_RESTORE is ignored: Kata closes a guest's channel when the server stops")
+		h.config.Lease = 0
 	}
 	if err := h.lockState(); err != nil {
 		return nil, err
@@ -103,14 +115,26 @@ func (h *Host) lockState() (err error) {
 // claimCgroups records the tree before it exists, so that a sweep finds it
 // even if the next server runs in another cgroup.
 func (h *Host) claimCgroups() (err error) {
-	if h.cgroups, err = cgroup.Locate(h.instance); err != nil {
+	locate := cgroup.Locate
+	if h.Lasting() {
+		locate = cgroup.LocateLasting
+	}
+	if h.cgroups, err = locate(h.instance); err != nil {
 		return err
 	}
-	if err := save(h.path(cgroupsFile), cgroupsRecord{Version: formatVersion, Dirs: h.cgroups.Dirs()}); err != nil {
+	dirs := slices.Concat(h.cgroups.Dirs(), h.keptTrees)
+	slices.Sort(dirs)
+	if err := save(h.path(cgroupsFile), cgroupsRecord{Version: formatVersion, Dirs: slices.Compact(dirs)}); err != nil {
 		return err
 	}
 	return h.cgroups.Claim()
 }
+
+// Lasting reports whether sandboxes can outlive the supervisor.
+func (h *Host) Lasting() bool { return h.config.Lease > 0 }
+
+// Memory returns what the host has for sandboxes.
+func (h *Host) Memory() cgroup.Memory { return h.cgroups.Memory() }
 
 // Fit lowers ceilings to what the supervisor itself has to give.
 func (h *Host) Fit(most spec.Limits) spec.Limits {
@@ -122,17 +146,18 @@ func (h *Host) Fit(most spec.Limits) spec.Limits {
 	return most
 }
 
-// Close removes all that is left of the instance's sandboxes, and unlocks the
-// state folder.
+// Close removes all that is left of the instance's sandboxes, but for those that
+// are kept, and unlocks the state folder.
 func (h *Host) Close() error {
 	defer h.lock.Close()
 	if h.cgroups == nil {
 		return nil
 	}
-	if err := h.cgroups.Release(); err != nil {
+	err := h.sweep()
+	if h.Lasting() && (err != nil || len(h.kept) > 0) {
 		return err
 	}
-	return h.sweep()
+	return errors.Join(err, h.cgroups.Release())
 }
 
 func (h *Host) path(parts ...string) string {

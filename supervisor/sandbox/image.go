@@ -16,6 +16,7 @@ import (
 
 // Image is an image made ready for sandboxes.
 type Image struct {
+	id   string
 	root *overlay.Template
 	env  []string
 	// cpuinfo and stat are the host's, from which spec.Limits makes views.
@@ -33,12 +34,12 @@ func (h *Host) Prepare(image *rootfs.Image) (*Image, error) {
 	}
 	cpuinfo, cpuinfoErr := os.ReadFile("/proc/cpuinfo")
 	stat, statErr := os.ReadFile("/proc/stat")
-	return &Image{root: root, env: spec.Env(image.Env, root.Account, root.Shell), cpuinfo: string(cpuinfo), stat: string(stat)},
+	return &Image{id: image.ID, root: root, env: spec.Env(image.Env, root.Account, root.Shell), cpuinfo: string(cpuinfo), stat: string(stat)},
 		errors.Join(cpuinfoErr, statErr)
 }
 
 // pinGuest copies the guest into a layer under dir. Sandboxes then never touch
-// the installed file, and an upgrade does not reach a running server.
+// the installed file, and an upgrade does not reach a running server or guest.
 func pinGuest(source, dir string) (layer string, err error) {
 	program, err := os.ReadFile(source)
 	if err != nil {
@@ -49,10 +50,10 @@ func pinGuest(source, dir string) (layer string, err error) {
 		return "", fmt.Errorf("%s is not a static Linux program; build it with `make build`", source)
 	}
 	target := filepath.Join(dir, spec.GuestPath)
-	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(filepath.Dir(target), 0o755)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return "", err
 	}
-	if err := os.WriteFile(target, program, 0o555); err != nil {
+	if err := replaceFile(target, program, 0o555); err != nil {
 		return "", err
 	}
 	// Whatever the umask.

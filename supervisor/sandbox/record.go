@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 
+	"loombox/spec"
 	"loombox/supervisor/runtime"
 )
 
@@ -11,10 +14,12 @@ import (
 const (
 	cgroupsFile  = "cgroups.json"
 	sandboxesDir = "sandboxes"
-	recordFile   = "record.json" // in a sandbox's folder
+	// In a sandbox's folder.
+	recordFile  = "record.json"
+	sessionFile = "session.json"
 )
 
-// formatVersion is the version of both records.
+// formatVersion is the version of all three records.
 const formatVersion = 1
 
 // cgroupsRecord lists the folders of the instance's cgroup tree.
@@ -32,25 +37,52 @@ type record struct {
 	Runtime runtime.Choice `json:"runtime"`
 }
 
+// sessionRecord is there while the next server is to adopt the sandbox. Its time
+// of modification is the session's last use.
+type sessionRecord struct {
+	Version int         `json:"version"`
+	Session Session     `json:"session"`
+	Limits  spec.Limits `json:"limits"`
+	// Image is the id of its image.
+	Image string `json:"image"`
+	// Cgroups has the folder of its cgroup's parent, by controller.
+	Cgroups map[string]string `json:"cgroups"`
+	// Network is the inode of its network namespace, if it has egress.
+	Network uint64 `json:"network,omitempty"`
+}
+
+type anyRecord interface {
+	record | sessionRecord | cgroupsRecord
+}
+
 // draftSuffix marks a record that is not complete.
 const draftSuffix = ".new"
 
 // save does not sync: a record outlives a crash of the server, and what it
 // describes does not outlive a crash of the host.
-func save[R record | cgroupsRecord](path string, r R) error {
+func save[R anyRecord](path string, r R) error {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+draftSuffix, text, 0o600); err != nil {
-		return err
+	return replaceFile(path, text, 0o600)
+}
+
+// replaceFile leaves a file alone that has the content, so that a server can
+// restart on a full disk.
+func replaceFile(path string, content []byte, mode os.FileMode) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+		return nil
+	}
+	if err := os.WriteFile(path+draftSuffix, content, mode); err != nil {
+		return errors.Join(err, os.RemoveAll(path+draftSuffix))
 	}
 	return os.Rename(path+draftSuffix, path)
 }
 
 // load returns the zero record for a file that is missing, or that a crash of
 // the host left empty.
-func load[R record | cgroupsRecord](path string) (R, error) {
+func load[R anyRecord](path string) (R, error) {
 	var r R
 	text, err := os.ReadFile(path)
 	if os.IsNotExist(err) || err == nil && len(text) == 0 {

@@ -28,13 +28,18 @@ type Sandbox struct {
 	Limits spec.Limits
 	Guest  *client.Client
 
-	host   *Host
-	hostID uint32
-	cgroup cgroup.Group
-	meter  cgroup.Meter
-	stdio  stdio
+	host *Host
+	// runtime and image, an id, are the host's unless an earlier server started it.
+	runtime runtime.Runtime
+	image   string
+	hostID  uint32
+	cgroup  cgroup.Group
+	meter   cgroup.Meter
+	stdio   stdio
 	// gateway is nil without egress.
 	gateway *egress.Gateway
+	// network is the inode of the network namespace that gateway serves.
+	network uint64
 	// spare is nil but between StartSpare and Claim.
 	spare *spare
 }
@@ -59,7 +64,7 @@ func (h *Host) Start(image *Image, request Request) (*Sandbox, error) {
 func (h *Host) start(image *Image, request Request, spare *spare) (*Sandbox, error) {
 	var name [8]byte
 	rand.Read(name[:])
-	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: request.Limits, host: h, spare: spare}
+	s := &Sandbox{Name: hex.EncodeToString(name[:]), Limits: request.Limits, host: h, runtime: h.runtime, image: image.id, spare: spare}
 	s.cgroup = h.cgroups.Group(s.Name)
 	if err := s.start(image, request); err != nil {
 		if words := s.LastWords(); words != "" {
@@ -74,7 +79,7 @@ func (s *Sandbox) dir() string { return s.host.path(sandboxesDir, s.Name) }
 
 func (s *Sandbox) describe() spec.Sandbox {
 	return spec.Sandbox{
-		Kernel:    s.host.runtime.Kernel(),
+		Kernel:    s.runtime.Kernel(),
 		User:      s.host.config.User,
 		Limits:    s.Limits,
 		LimitSwap: s.host.cgroups.LimitsSwap(),
@@ -114,6 +119,9 @@ func (s *Sandbox) start(image *Image, request Request) error {
 		if err := s.enforce(oci.Linux.Resources); err != nil {
 			return err
 		}
+	}
+	if err := s.Renew(); err != nil {
+		return err
 	}
 	if err := s.Guest.Setup(spec.MergeEnv(image.env, request.Env)); err != nil {
 		return err
@@ -156,12 +164,13 @@ func (s *Sandbox) register() error {
 }
 
 func (s *Sandbox) launch(image *Image, workspace string, bundle runtime.Bundle) error {
-	ours, theirs, err := makeStdio(s.dir())
+	ours, theirs, err := makeStdio(s.dir(), s.host.Lasting())
 	if err != nil {
 		return err
 	}
 	defer theirs.close()
 	s.stdio, s.Guest = ours, client.New(channel{ours})
+	bundle.Lasting = s.host.Lasting()
 	bundle.Stdin, bundle.Stdout, bundle.Stderr = theirs.in, theirs.out, theirs.err
 
 	options := overlay.Options{Workspace: workspace, Views: s.Limits.Views(image.cpuinfo, image.stat)}
@@ -174,7 +183,7 @@ func (s *Sandbox) launch(image *Image, workspace string, bundle runtime.Bundle) 
 		options.UserNS, options.HostID = userns.File, s.hostID
 	}
 	return image.root.Mount(options, func() (err error) {
-		if s.host.runtime.Kernel() == spec.HostKernel { // others count these things themselves
+		if s.runtime.Kernel() == spec.HostKernel { // others count these things themselves
 			bundle.UserNS = options.UserNS.Name()
 			if bundle.IPCNS, err = namespace.EnterIPC(s.Limits.IPCSysctls(os.Getpagesize())); err != nil {
 				return err
@@ -185,13 +194,12 @@ func (s *Sandbox) launch(image *Image, workspace string, bundle runtime.Bundle) 
 				return err
 			}
 		}
-		return s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Start(ctx, bundle) })
+		return s.askRuntime(func(ctx context.Context) error { return s.runtime.Start(ctx, bundle) })
 	})
 }
 
-// Destroy removes as much of the sandbox as exists. After an error it can be
-// called again, and until then the folder and the host ids stay taken.
-func (s *Sandbox) Destroy() error {
+// letGo closes all that the supervisor holds of the sandbox.
+func (s *Sandbox) letGo() {
 	if s.Guest != nil {
 		s.Guest.Close()
 	}
@@ -201,7 +209,14 @@ func (s *Sandbox) Destroy() error {
 	}
 	s.endSpare()
 	s.meter.Close()
-	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.host.runtime.Remove(ctx, s.Name, s.dir()) }))
+}
+
+// Destroy removes as much of the sandbox as exists. After an error it can be
+// called again, and until then the folder and the host ids stay taken.
+func (s *Sandbox) Destroy() error {
+	_ = os.Remove(filepath.Join(s.dir(), sessionFile)) // first, so that a crash does not bring it back
+	s.letGo()
+	s.host.checkRemoved(s.Name, s.askRuntime(func(ctx context.Context) error { return s.runtime.Remove(ctx, s.Name, s.dir()) }))
 	if err := s.cgroup.Remove(); err != nil {
 		return err
 	}

@@ -15,25 +15,50 @@ import (
 // that crosses into every runtime's sandbox.
 type stdio struct{ in, out, err *os.File }
 
-// makeStdio makes the FIFOs in dir. The guest sees the end of its input when
-// the supervisor closes its ends or dies.
-func makeStdio(dir string) (ours, theirs stdio, err error) {
+// The FIFOs in a sandbox's folder.
+const (
+	stdinFile  = "stdin"
+	stdoutFile = "stdout"
+	stderrFile = "stderr"
+)
+
+// openStdio opens the FIFOs in dir, each in its own way.
+func openStdio(dir string, in, out int) (s stdio, err error) {
 	open := func(name string, flag int) (file *os.File) {
 		if err == nil {
 			file, err = os.OpenFile(filepath.Join(dir, name), flag, 0)
 		}
 		return file
 	}
-	for _, name := range []string{"stdin", "stdout", "stderr"} {
-		err = errors.Join(err, unix.Mkfifo(filepath.Join(dir, name), 0o600))
+	if s = (stdio{open(stdinFile, in), open(stdoutFile, out), open(stderrFile, out)}); err != nil {
+		s.close()
+		return stdio{}, err
 	}
-	// In this order, no open waits for the other end.
-	const reading = os.O_RDONLY | unix.O_NONBLOCK
-	ours = stdio{open("stdin", os.O_RDWR), open("stdout", reading), open("stderr", reading)}
-	theirs = stdio{open("stdin", os.O_RDONLY), open("stdout", os.O_WRONLY), open("stderr", os.O_WRONLY)}
-	if err != nil {
+	return s, nil
+}
+
+// openOurs waits for no other end, and lets none wait.
+func openOurs(dir string) (stdio, error) {
+	return openStdio(dir, os.O_RDWR, os.O_RDONLY|unix.O_NONBLOCK)
+}
+
+// makeStdio makes the FIFOs in dir. The guest sees the end of its input when the
+// supervisor closes its ends or dies. One that is to last holds both ends, and never does.
+func makeStdio(dir string, lasting bool) (ours, theirs stdio, err error) {
+	for _, name := range []string{stdinFile, stdoutFile, stderrFile} {
+		if err := unix.Mkfifo(filepath.Join(dir, name), 0o600); err != nil {
+			return ours, theirs, &os.PathError{Op: "mkfifo", Path: filepath.Join(dir, name), Err: err}
+		}
+	}
+	if ours, err = openOurs(dir); err != nil {
+		return ours, theirs, err
+	}
+	in, out := os.O_RDONLY, os.O_WRONLY
+	if lasting {
+		in, out = os.O_RDWR, os.O_RDWR
+	}
+	if theirs, err = openStdio(dir, in, out); err != nil {
 		ours.close()
-		theirs.close()
 		return stdio{}, stdio{}, err
 	}
 	for _, fifo := range []*os.File{theirs.in, theirs.out} {

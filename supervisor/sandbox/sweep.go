@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,8 +21,21 @@ import (
 // namePattern matches the names that Start gives to sandboxes.
 var namePattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
-// sweep removes this instance's sandboxes, in the order of Sandbox.Destroy.
-// Their mounts go with their processes.
+// Sweep removes every sandbox of a state folder that no server is using.
+func Sweep(stateDir string, log *slog.Logger) error {
+	if _, err := os.Stat(stateDir); err != nil {
+		return err
+	}
+	h := &Host{config: Config{StateDir: stateDir, Log: log}}
+	if err := h.lockState(); err != nil {
+		return err
+	}
+	defer h.lock.Close()
+	return h.sweep()
+}
+
+// sweep removes this instance's sandboxes, but for those that are kept, in the
+// order of Sandbox.Destroy. Their mounts go with their processes.
 func (h *Host) sweep() error {
 	tree, err := load[cgroupsRecord](h.path(cgroupsFile))
 	if err != nil {
@@ -33,19 +47,43 @@ func (h *Host) sweep() error {
 	if err != nil {
 		return err
 	}
+	drivers := driverCache{}
+	if h.runtime != nil {
+		drivers[h.config.Runtime] = func() (runtime.Runtime, error) { return h.runtime, nil }
+	}
+	h.kept = nil
+	spared := map[string]bool{}
+	for name, r := range orphans {
+		if kept, ok := h.findKept(name, r, drivers); ok && !copied {
+			h.kept, spared[name] = append(h.kept, kept), true
+			delete(orphans, name)
+		} else {
+			h.config.Log.Info("sweeping an orphan", "sandbox", name)
+		}
+	}
 	if !copied {
-		h.askRuntimes(orphans)
-		if err := cgroup.Remove(tree.Dirs); err != nil {
+		h.askRuntimes(orphans, drivers)
+		if h.keptTrees, err = cgroup.Prune(tree.Dirs, func(name string) bool { return spared[name] }); err != nil {
 			return err
 		}
 	}
 	for name, r := range orphans {
 		err = errors.Join(err, removeFolder(h.path(sandboxesDir, name), r.HostID))
 	}
-	if err != nil {
+	if err != nil || len(h.kept) > 0 {
 		return err
 	}
 	return os.RemoveAll(h.path(cgroupsFile))
+}
+
+// driverCache opens each runtime once.
+type driverCache map[runtime.Choice]func() (runtime.Runtime, error)
+
+func (c driverCache) opener(choice runtime.Choice) func() (runtime.Runtime, error) {
+	if c[choice] == nil {
+		c[choice] = sync.OnceValues(func() (runtime.Runtime, error) { return NewRuntime(choice) })
+	}
+	return c[choice]
 }
 
 // orphans returns the records of the sandboxes in the state folder, by name.
@@ -55,7 +93,6 @@ func (h *Host) orphans() (map[string]record, error) {
 	for _, entry := range entries {
 		dir := h.path(sandboxesDir, entry.Name())
 		if r, orphan := inspect(dir); entry.IsDir() && orphan {
-			h.config.Log.Info("sweeping an orphan", "sandbox", entry.Name())
 			orphans[entry.Name()] = r
 		} else {
 			h.config.Log.Warn("leaving alone what is not labelled as a sandbox", "path", dir)
@@ -65,18 +102,14 @@ func (h *Host) orphans() (map[string]record, error) {
 }
 
 // askRuntimes has each orphan removed by the runtime that started it.
-func (h *Host) askRuntimes(orphans map[string]record) {
-	drivers := map[runtime.Choice]func() (runtime.Runtime, error){}
+func (h *Host) askRuntimes(orphans map[string]record, drivers driverCache) {
 	var group errgroup.Group
 	group.SetLimit(32)
 	for name, r := range orphans {
 		if r.Runtime.Name == "" {
 			continue // it never got that far
 		}
-		if drivers[r.Runtime] == nil {
-			drivers[r.Runtime] = sync.OnceValues(func() (runtime.Runtime, error) { return NewRuntime(r.Runtime) })
-		}
-		open := drivers[r.Runtime]
+		open := drivers.opener(r.Runtime)
 		group.Go(func() error {
 			driver, err := open()
 			if err == nil {

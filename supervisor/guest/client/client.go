@@ -34,6 +34,7 @@ func (r RefusalError) Error() string { return string(r) }
 type Client struct {
 	channel  io.ReadWriteCloser
 	requests *wire.Writer
+	replies  *wire.Reader
 	patience time.Duration
 	lastID   atomic.Uint32
 	done     chan struct{}
@@ -47,7 +48,14 @@ type Client struct {
 
 // New takes over channel, whose Close must interrupt its reads and writes.
 func New(channel io.ReadWriteCloser) *Client {
-	c := &Client{
+	c := newClient(channel)
+	c.listen()
+	return c
+}
+
+func newClient(channel io.ReadWriteCloser) *Client {
+	return &Client{
+		replies:  wire.NewReader(channel, wire.MaxReply),
 		channel:  channel,
 		requests: wire.NewWriter(channel),
 		patience: patience,
@@ -56,9 +64,9 @@ func New(channel io.ReadWriteCloser) *Client {
 
 		connections: make(chan struct{}, MaxConnections),
 	}
-	go func() { _ = c.fail(c.receive()) }()
-	return c
 }
+
+func (c *Client) listen() { go func() { _ = c.fail(c.receive()) }() }
 
 // Done is closed when the channel has ended.
 func (c *Client) Done() <-chan struct{} { return c.done }
@@ -86,9 +94,8 @@ func (c *Client) fail(reason error) error {
 }
 
 func (c *Client) receive() error {
-	replies := wire.NewReader(c.channel, wire.MaxReply)
 	for {
-		reply, err := replies.Read()
+		reply, err := c.replies.Read()
 		if errors.Is(err, wire.ErrMalformed) {
 			return err
 		} else if err != nil {

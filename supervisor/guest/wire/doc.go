@@ -14,6 +14,8 @@
 //	meta    uint32  length of the JSON
 //	data    uint32  length of the raw bytes
 //
+// A request ends with one more byte, its seal.
+//
 // Exec, Read and Write open a stream and move its first chunk, so a small job
 // takes one round trip. Next moves each further chunk, until a reply is last.
 //
@@ -39,8 +41,9 @@
 // the calls that wait on it.
 //
 // Further requests are described beside their messages: those that steer a running
-// command in control.go, listings in list.go, and streamed files and archives in
-// transfer.go.
+// command in control.go, listings in list.go, streamed files and archives in
+// transfer.go, and what a sandbox needs to outlive its supervisor in restore.go
+// and resync.go.
 //
 // A reply's op is OK, or Failed with a sentence as its data. Failed ends the
 // stream, except that an open connection lasts until HangUp.

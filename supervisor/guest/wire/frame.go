@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -41,6 +42,16 @@ const (
 
 const headerSize = 18
 
+// seal ends every request, so that one which was cut short is never carried out.
+var seal = []byte{0xff}
+
+func sealOf(op Op) []byte {
+	if op == OK || op == Failed {
+		return nil
+	}
+	return seal
+}
+
 // ErrMalformed reports bytes that are not a frame.
 var ErrMalformed = errors.New("malformed frame")
 
@@ -77,11 +88,16 @@ func (r *Reader) Read() (Frame, error) {
 	if header[9] > 1 {
 		return Frame{}, fmt.Errorf("%w: unknown flags %#x", ErrMalformed, header[9])
 	}
-	body := make([]byte, meta+data)
+	end := sealOf(Op(header[8]))
+	body := make([]byte, meta+data+uint64(len(end)))
 	if _, err := io.ReadFull(r.r, body); errors.Is(err, io.EOF) {
 		return Frame{}, io.ErrUnexpectedEOF
 	} else if err != nil {
 		return Frame{}, err
+	}
+	body, sealed := bytes.CutSuffix(body, end)
+	if !sealed {
+		return Frame{}, fmt.Errorf("%w: cut short", ErrMalformed)
 	}
 	return Frame{
 		Call:   le.Uint32(header[0:]),
@@ -102,6 +118,13 @@ type Writer struct {
 // NewWriter returns a Writer that writes to w.
 func NewWriter(w io.Writer) *Writer { return &Writer{w: w} }
 
+// Mute waits for the frame being written, and discards all later ones.
+func (w *Writer) Mute() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.w = io.Discard
+}
+
 // Write sends f in a single write, so that the peer wakes once.
 func (w *Writer) Write(f Frame) error {
 	var header [headerSize]byte
@@ -114,7 +137,7 @@ func (w *Writer) Write(f Frame) error {
 	}
 	le.PutUint32(header[10:], uint32(len(f.Meta)))
 	le.PutUint32(header[14:], uint32(len(f.Data)))
-	encoded := slices.Concat(header[:], f.Meta, f.Data)
+	encoded := slices.Concat(header[:], f.Meta, f.Data, sealOf(f.Op))
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -3,7 +3,14 @@ package wire
 import "time"
 
 // Version rises with every change that an older peer would misread.
-const Version = 3
+const Version = 4
+
+// oldestAdoptable is the first version whose guests outlive their supervisor. A
+// release that cannot serve them ends its users' sessions as they upgrade.
+const oldestAdoptable = 4
+
+// Adoptable reports whether a running guest of that version can be served.
+func Adoptable(version int) bool { return oldestAdoptable <= version && version <= Version }
 
 // SetupRequest is the first request on a channel.
 type SetupRequest struct {
@@ -27,6 +34,8 @@ type ExecRequest struct {
 	Terminal *TerminalSize `json:"terminal,omitempty"`
 	// Confirm has the first reply come at once, with no output.
 	Confirm bool `json:"confirm,omitempty"`
+	// Job, if set, lets it outlive the supervisor.
+	Job *JobRequest `json:"job,omitempty"`
 	// MaxProcs is the command's RLIMIT_NPROC.
 	MaxProcs int `json:"max_procs"`
 	// MaxFileBytes is its RLIMIT_FSIZE, if any.

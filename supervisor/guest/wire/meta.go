@@ -7,7 +7,7 @@ import (
 
 // Message is the JSON part of a frame.
 type Message interface {
-	InputReply | TerminalSize | SignalRequest |
+	InputReply | TerminalSize | SignalRequest | LeaseRequest | FollowRequest | JobOutput | SurveyReply |
 		SetupRequest | SetupReply | ExecRequest | Exit | ReadRequest | FileInfo | ListRequest | Listing | WriteRequest | DialRequest | TransferRequest | Transfer
 }
 
@@ -15,7 +15,7 @@ type Message interface {
 func Encode[M Message](m M) []byte {
 	meta, err := json.Marshal(m)
 	if err != nil {
-		panic(err) // messages hold only numbers and strings
+		panic(err) // messages hold only numbers, strings and the present time
 	}
 	return meta
 }

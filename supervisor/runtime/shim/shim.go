@@ -174,7 +174,7 @@ func (d *driver) Start(ctx context.Context, b runtime.Bundle) error {
 		return err
 	}
 	defer task.close()
-	if err := task.start(ctx, b, d.config); err != nil || d.kernel == spec.VM {
+	if err := task.start(ctx, b, d.config); err != nil || d.kernel == spec.VM || b.Lasting {
 		return err
 	}
 	return task.releaseStdin(ctx)

@@ -1,0 +1,55 @@
+package cgroup
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Memory is what there is for a tree's sandboxes, in bytes.
+type Memory struct {
+	Total int64
+	// Available is free, or a cache that the kernel can drop.
+	Available int64
+}
+
+// Memory goes by the tightest of the machine and the cgroups above the sandboxes.
+func (t *Tree) Memory() Memory {
+	info := readText("/proc", "meminfo")
+	machine := field(info, "MemTotal:") << 10
+	m := Memory{Total: machine, Available: field(info, "MemAvailable:") << 10}
+
+	limits, usage, prefix := []string{"memory.limit_in_bytes"}, "memory.usage_in_bytes", "total_"
+	if Version() == 2 {
+		limits, usage, prefix = []string{"memory.max", "memory.high"}, "memory.current", ""
+	}
+	for dir := t.dirs["memory"]; dir != "/"; dir = path.Dir(dir) {
+		for _, file := range limits {
+			if limit := number(dir, file, ""); limit > 0 && limit < machine {
+				stat := readText(dir, "memory.stat")
+				cache := field(stat, prefix+"active_file") + field(stat, prefix+"inactive_file")
+				m.Total, m.Available = min(m.Total, limit), min(m.Available, max(limit-number(dir, usage, "")+cache, 0))
+			}
+		}
+	}
+	return m
+}
+
+func readText(dir, file string) []string {
+	text, _ := os.ReadFile(path.Join(dir, file)) // not every cgroup has every file
+	return strings.Fields(string(text))
+}
+
+// field returns the number after key, or the first if there is no such key. All else is zero.
+func field(words []string, key string) int64 {
+	at := slices.Index(words, key) + 1
+	if at == len(words) {
+		return 0
+	}
+	n, _ := strconv.ParseInt(words[at], 10, 64)
+	return n
+}
+
+func number(dir, file, key string) int64 { return field(readText(dir, file), key) }

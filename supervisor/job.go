@@ -1,0 +1,66 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"loombox/supervisor/guest/wire"
+)
+
+// catchUpPatience is how long an adoption waits for the output that a guest has kept.
+const catchUpPatience = 10 * time.Second
+
+// jobFor has the guest keep a background process for the next server, with as
+// much of its output as leaves all of them a 64th of the session's memory.
+func jobFor(session *session, note wire.JobNote, replaced *process) *wire.JobRequest {
+	job := &wire.JobRequest{Note: note, KeepBytes: min(tailBytes, session.box.Limits.MemMB<<20/64/maxProcesses)}
+	if replaced != nil {
+		job.Forget = replaced.command.Stream()
+	}
+	return job
+}
+
+// adoptJobs returns once the session's processes read as they did before the
+// restart, or further on.
+func (s *session) adoptJobs(jobs []wire.Job) error {
+	if len(jobs) > maxProcesses {
+		return fmt.Errorf("%w: %d background processes", wire.ErrMalformed, len(jobs))
+	}
+	for _, job := range jobs {
+		s.processes.made = max(s.processes.made, job.Note.Number)
+		s.processes.list = append(s.processes.list, s.adoptJob(job))
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), catchUpPatience)
+	defer cancel()
+	for i, p := range s.processes.list {
+		for ctx.Err() == nil && !isClosed(p.done) && (jobs[i].Ended || p.output.Len() < jobs[i].Printed) {
+			_ = p.await(ctx, p.output.Beyond(p.output.Len()), time.Millisecond) // the loop looks again
+		}
+	}
+	return s.box.Guest.Err()
+}
+
+func (s *session) adoptJob(job wire.Job) *process {
+	running := s.box.Job(job)
+	p := newProcess(job.Note, running.Command)
+	close(p.primed)
+	go func() {
+		defer close(p.done)
+		switch timeout := job.Note.Timeout; {
+		case job.Ended:
+			p.follow(s, running, 0)
+			// The guest knows neither why it was killed nor what has been since.
+			killed := p.exit.Code == 128+int(syscall.SIGKILL)
+			if p.exit.TimedOut = killed && timeout > 0 && job.Ran+time.Second > timeout; !killed {
+				p.exit.MemoryKills = 0
+			}
+		case timeout > 0:
+			p.follow(s, running, max(timeout-time.Since(job.Note.Started), time.Nanosecond))
+		default:
+			p.follow(s, running, 0)
+		}
+	}()
+	return p
+}

@@ -1,0 +1,156 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"loombox/rootfs/workspace"
+	"loombox/supervisor/cgroup"
+	"loombox/supervisor/egress"
+	"loombox/supervisor/guest/client"
+	"loombox/supervisor/guest/wire"
+)
+
+// Session is what one server tells the next about a sandbox's session. It is
+// stored, and so holds no secret.
+type Session struct {
+	ID        string `json:"id"`
+	Principal string `json:"principal"`
+	Tenant    string `json:"tenant,omitempty"`
+	Run       string `json:"run,omitempty"`
+	Alias     string `json:"alias,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
+	// Variables are the names of those that were injected. The guest has their values.
+	Variables []string  `json:"variables,omitempty"`
+	Created   time.Time `json:"created"`
+	Expires   time.Time `json:"expires"`
+}
+
+// Kept is a sandbox that an earlier server has left. It must be resumed or destroyed.
+type Kept struct {
+	*Sandbox
+	Session  Session
+	LastUsed time.Time
+	// Runtime is the name of the one that started it.
+	Runtime string
+}
+
+// Renew extends the lease of a sandbox that is not kept, if it has one.
+func (s *Sandbox) Renew() error {
+	if !s.host.Lasting() {
+		return nil
+	}
+	return s.Guest.Lease(s.host.config.Lease, false)
+}
+
+// Keep has the sandbox last until its session expires, with or without a supervisor.
+func (s *Sandbox) Keep(session Session) error {
+	if err := s.Guest.Lease(time.Until(session.Expires), true); err != nil {
+		return err
+	}
+	return save(filepath.Join(s.dir(), sessionFile), sessionRecord{
+		Version: formatVersion, Session: session, Limits: s.Limits, Image: s.image, Cgroups: s.host.cgroups.Places(), Network: s.network,
+	})
+}
+
+// Touch records the last use of a sandbox that is kept.
+func (s *Sandbox) Touch(at time.Time) {
+	_ = os.Chtimes(filepath.Join(s.dir(), sessionFile), at, at) // it may just have ended
+}
+
+// Witness shows other processes whether the sandbox lives.
+func (s *Sandbox) Witness() workspace.Witness { return witnessOf(s.dir()) }
+
+func witnessOf(dir string) workspace.Witness { return workspace.Witness(filepath.Join(dir, stdinFile)) }
+
+// Leave lets go of a sandbox that is kept. Its guest first drops the calls in
+// flight, since no one would be there to time them out.
+func (s *Sandbox) Leave() error {
+	s.letGo()
+	ours, guest, _, err := s.redial()
+	if err == nil {
+		guest.Close()
+		ours.close()
+	}
+	return err
+}
+
+func (s *Sandbox) redial() (ours stdio, guest *client.Client, jobs []wire.Job, err error) {
+	if ours, err = openOurs(s.dir()); err == nil {
+		if guest, jobs, err = client.Resume(channel{ours}); err != nil {
+			ours.close()
+		}
+	}
+	return ours, guest, jobs, err
+}
+
+// Resume reaches the guest, and returns its jobs. If the sandbox had egress it now
+// has what policy allows, which for nil is nothing.
+func (k Kept) Resume(policy *egress.Policy) (jobs []wire.Job, err error) {
+	k.meter = k.cgroup.Meter()
+	if k.stdio, k.Guest, jobs, err = k.redial(); err != nil || k.network == 0 || policy == nil {
+		return jobs, err
+	}
+	if err := k.reconnect(policy); err != nil {
+		k.host.config.Log.Error("an adopted session has lost its network", "session", k.Session.ID, "error", err)
+	}
+	return jobs, nil
+}
+
+// Kept returns the sandboxes that NewHost has spared.
+func (h *Host) Kept() []Kept { return h.kept }
+
+// findKept reports false for a sandbox that is to be swept.
+func (h *Host) findKept(name string, r record, drivers driverCache) (Kept, bool) {
+	path := h.path(sandboxesDir, name, sessionFile)
+	info, err := os.Stat(path)
+	if err != nil || !h.Lasting() {
+		return Kept{}, false
+	}
+	kept, err := load[sessionRecord](path)
+	if err == nil {
+		err = h.check(r, kept)
+	}
+	box := &Sandbox{
+		Name: name, Limits: kept.Limits, host: h, image: kept.Image, hostID: r.HostID,
+		cgroup: cgroup.Reopen(kept.Cgroups).Group(name), network: kept.Network,
+	}
+	if err == nil {
+		box.runtime, err = drivers.opener(r.Runtime)()
+	}
+	if err != nil {
+		h.config.Log.Warn("a session cannot be adopted", "sandbox", name, "error", err)
+	}
+	return Kept{Sandbox: box, Session: kept.Session, LastUsed: info.ModTime(), Runtime: r.Runtime.Name}, err == nil
+}
+
+func (h *Host) check(r record, kept sessionRecord) error {
+	switch {
+	case r.Version != formatVersion || kept.Version != formatVersion:
+		return fmt.Errorf("its records have versions %d and %d, and this release reads %d", r.Version, kept.Version, formatVersion)
+	case kept.Session.ID == "" || kept.Session.Principal == "" || kept.Limits.Pids <= 0 || kept.Cgroups["pids"] == "":
+		return errors.New("its record is incomplete")
+	}
+	for _, dir := range kept.Cgroups {
+		if filepath.Base(dir) != h.instance {
+			return errors.New("its cgroup is another state folder's")
+		}
+	}
+	return nil
+}
+
+// KeptImages returns the ids of the images under the live, kept sandboxes of a
+// state folder, whether or not a server has them.
+func KeptImages(stateDir string) (ids []string) {
+	entries, _ := os.ReadDir(filepath.Join(stateDir, sandboxesDir)) // there may be none
+	for _, entry := range entries {
+		dir := filepath.Join(stateDir, sandboxesDir, entry.Name())
+		if kept, err := load[sessionRecord](filepath.Join(dir, sessionFile)); err == nil && kept.Image != "" && witnessOf(dir).Alive() {
+			ids = append(ids, kept.Image)
+		}
+	}
+	return ids
+}
