@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
-	"golang.org/x/sync/semaphore"
 
 	"loombox/mcp/frame"
 	"loombox/supervisor"
@@ -25,13 +24,14 @@ const (
 	attachCommandTimeout = 30 * time.Second
 	attachStallTimeout   = 10 * time.Minute // long, because a person may read through a pager
 	attachProbeInterval  = 500 * time.Millisecond
+
+	attachAccepted = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + frame.Protocol + "\r\n\r\n"
 )
 
 // attachHandler runs one command for as long as its client stays connected.
 // Package frame describes the protocol.
 func (s *Server) attachHandler() http.HandlerFunc {
-	slots := semaphore.NewWeighted(maxAttachments)
-	return func(w http.ResponseWriter, r *http.Request) {
+	return s.relayed(routeAttach, func(w http.ResponseWriter, r *http.Request) {
 		who, id := callerOf(r.Context()).who, chi.URLParam(r, "id")
 		arrived, c := time.Now(), call{caller: callerOf(r.Context()), session: id, outcome: outcomeError}
 		// The connection may stay long after its command.
@@ -47,11 +47,10 @@ func (s *Server) attachHandler() http.HandlerFunc {
 			http.Error(w, err.Error(), http.StatusNotFound)
 			return
 		}
-		if !slots.TryAcquire(1) {
-			http.Error(w, fmt.Sprintf("the server is at its limit of %d attached commands; wait for one to end", maxAttachments), http.StatusServiceUnavailable)
+		if !s.takeAttachment(w) {
 			return
 		}
-		defer slots.Release(1)
+		defer s.attachments.Release(1)
 		conn, buffered, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			http.Error(w, fmt.Sprintf("upgrade the connection: %v", err), http.StatusInternalServerError)
@@ -67,7 +66,16 @@ func (s *Server) attachHandler() http.HandlerFunc {
 				"exit_code", exit.Code, "failed", err != nil, "duration_ms", time.Since(start).Milliseconds())
 			return exit, err
 		})
+	})
+}
+
+// takeAttachment takes one of the places for upgraded connections, or refuses the request.
+func (s *Server) takeAttachment(w http.ResponseWriter) bool {
+	taken := s.attachments.TryAcquire(1)
+	if !taken {
+		http.Error(w, fmt.Sprintf("the server is at its limit of %d attached commands; wait for one to end", maxAttachments), http.StatusServiceUnavailable)
 	}
+	return taken
 }
 
 func (s *Server) execAttached(ctx context.Context, c *call, command supervisor.Command) (supervisor.Exit, error) {
@@ -102,8 +110,7 @@ type attachment struct {
 }
 
 func (a attachment) serve(ctx context.Context, exec func(context.Context, supervisor.Command) (supervisor.Exit, error)) {
-	const accepted = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + frame.Protocol + "\r\n\r\n"
-	if _, err := io.WriteString(stallGuard{a.conn}, accepted); err != nil {
+	if _, err := io.WriteString(stallGuard{a.conn}, attachAccepted); err != nil {
 		return
 	}
 	asked, err := a.readCommand()

@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"loombox/mcp/cluster"
 	"loombox/mcp/internal/gate"
 	"loombox/supervisor"
 )
@@ -45,6 +46,8 @@ type caller struct {
 	who    supervisor.Principal
 	run    string
 	header http.Header
+	// forwarded is whether it says that it is another node.
+	forwarded bool
 }
 
 type callerKey struct{}
@@ -65,6 +68,13 @@ func (s *Server) identify(next http.Handler) http.Handler {
 		if err != nil {
 			gate.Refuse(w, http.StatusBadRequest, "%v", err)
 			return
+		}
+		if s.cluster != nil {
+			meant := r.Header.Get(cluster.HopHeader)
+			if c.forwarded = meant != ""; c.forwarded && meant != s.cfg.Cluster.Node {
+				gate.Refuse(w, http.StatusMisdirectedRequest, "this is node %s, not %.80q", s.cfg.Cluster.Node, meant)
+				return
+			}
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, c)))
 	})

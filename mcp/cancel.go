@@ -69,6 +69,12 @@ func (f *inFlight) track(ctx context.Context, key callKey) (_ context.Context, d
 	}
 }
 
+func (f *inFlight) count(key callKey) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.calls[key])
+}
+
 // cancel ends the call under key. Of several it ends none, since it could be the wrong one.
 func (f *inFlight) cancel(key callKey) {
 	f.mu.Lock()

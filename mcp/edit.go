@@ -37,7 +37,7 @@ func (s *Server) editTool() mcpserver.ServerTool {
 			supervisor.MaxEditBytes>>20),
 		destructive: true,
 		run:         s.edit,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) edit(ctx context.Context, c *call, a editArgs) (editResult, error) {

@@ -69,7 +69,7 @@ func (s *Server) execTool() mcpserver.ServerTool {
 		destructive: true,
 		openWorld:   s.cfg.Egress,
 		run:         s.exec,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, error) {

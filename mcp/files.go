@@ -40,7 +40,7 @@ func (s *Server) writeTool() mcpserver.ServerTool {
 		destructive: true,
 		idempotent:  true,
 		run:         s.write,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) write(ctx context.Context, c *call, a writeArgs) (writeResult, error) {
@@ -105,7 +105,7 @@ func (s *Server) readTool() mcpserver.ServerTool {
 		readOnly:   true,
 		idempotent: true,
 		run:        s.read,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) read(ctx context.Context, c *call, a readArgs) (readResult, error) {

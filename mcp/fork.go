@@ -18,7 +18,7 @@ func (s *Server) forkTool() mcpserver.ServerTool {
 			"Processes are not copied, and the copy is never durable.",
 		openWorld: s.cfg.Egress,
 		run:       s.fork,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) fork(ctx context.Context, c *call, a forkArgs) (openResult, error) {

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	mcpserver "github.com/mark3labs/mcp-go/server"
 )
@@ -27,7 +28,7 @@ func (s *Server) touchTool() mcpserver.ServerTool {
 		description: "Reset a session's idle timer during a long pause. Every other call on the session does so too. Its greatest age stays the same.",
 		idempotent:  true,
 		run:         s.touch,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) touch(_ context.Context, c *call, a touchArgs) (touchResult, error) {
@@ -41,26 +42,31 @@ type closeRunArgs struct {
 }
 
 type closeRunResult struct {
-	RootRunID string `json:"root_run_id"`
-	Closed    int    `json:"closed"`
+	RootRunID  string   `json:"root_run_id"`
+	Closed     int      `json:"closed"`
+	Unanswered []string `json:"unanswered_nodes,omitempty" doc:"Nodes that did not answer. Their sessions may still be open."`
 }
 
 func (r closeRunResult) text() string {
-	return fmt.Sprintf("closed %d session(s) for run %s", r.Closed, r.RootRunID)
+	text := fmt.Sprintf("closed %d session(s) for run %s", r.Closed, r.RootRunID)
+	if len(r.Unanswered) > 0 {
+		text += fmt.Sprintf("\n[node(s) %s did not answer; sessions there may still be open]", strings.Join(r.Unanswered, ", "))
+	}
+	return text
 }
 
 func (s *Server) closeRunTool() mcpserver.ServerTool {
 	return tool[closeRunArgs, closeRunResult]{
-		name:        "sandbox_close_run",
+		name:        closeRunName,
 		title:       "Close a run's sandboxes",
 		description: "Close all of your sessions that one run opened, as sandbox_close does.",
 		destructive: true,
 		idempotent:  true,
-		run:         s.closeRun,
-	}.bind(&s.cfg)
+		run:         s.closeRunEverywhere,
+	}.bind(s)
 }
 
-func (s *Server) closeRun(_ context.Context, c *call, a closeRunArgs) (closeRunResult, error) {
+func (s *Server) closeRun(c *call, a closeRunArgs) (closeRunResult, error) {
 	closed, err := s.sessions.CloseRun(c.who, a.RootRunID)
 	c.detail.ClosedRun, c.detail.Closed = a.RootRunID, &closed
 	return closeRunResult{RootRunID: a.RootRunID, Closed: closed}, err

@@ -38,7 +38,7 @@ func (s *Server) filesTool() mcpserver.ServerTool {
 		readOnly:   true,
 		idempotent: true,
 		run:        s.listFiles,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) listFiles(ctx context.Context, c *call, a filesArgs) (filesResult, error) {

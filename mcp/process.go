@@ -68,7 +68,7 @@ func (s *Server) processTool() mcpserver.ServerTool {
 		destructive: true,
 		openWorld:   s.cfg.Egress,
 		run:         s.process,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) process(ctx context.Context, c *call, a processArgs) (processResult, error) {

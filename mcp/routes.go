@@ -49,7 +49,7 @@ func archiveOf(r *http.Request) (supervisor.Transfer, error) {
 type mover func(http.ResponseWriter, *http.Request, supervisor.Transfer, *tally) (begun bool, err error)
 
 func (s *Server) serveTransfer(name string, parse func(*http.Request) (supervisor.Transfer, error), move mover) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
+	return s.relayed(name, func(w http.ResponseWriter, r *http.Request) {
 		start, conn := time.Now(), http.NewResponseController(w)
 		_ = conn.SetWriteDeadline(time.Time{})
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -74,11 +74,11 @@ func (s *Server) serveTransfer(name string, parse func(*http.Request) (superviso
 		case err != nil && begun:
 			panic(http.ErrAbortHandler) // a part must not pass for the whole
 		case err != nil:
-			refuseTransfer(w, r, err)
+			refuse(w, r, transferStatus(err), err)
 		case !begun:
 			w.WriteHeader(http.StatusNoContent)
 		}
-	}
+	})
 }
 
 func (s *Server) download(w http.ResponseWriter, r *http.Request, t supervisor.Transfer, moved *tally) (begun bool, err error) {
@@ -126,7 +126,9 @@ type uploadBody struct {
 func (b uploadBody) Read(p []byte) (int, error) {
 	_ = b.conn.SetReadDeadline(time.Now().Add(transferStall))
 	n, err := b.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		_ = b.conn.SetReadDeadline(time.Time{}) // from here on it would end the request's context
+	} else if err != nil {
 		err = fmt.Errorf("the upload broke off: %w", err)
 	}
 	return n, err
@@ -150,14 +152,16 @@ func transferStatus(err error) int {
 	return http.StatusBadRequest
 }
 
-func refuseTransfer(w http.ResponseWriter, r *http.Request, err error) {
+// refuse answers with one line of text, also to a client that is still sending.
+func refuse(w http.ResponseWriter, r *http.Request, status int, err error) {
 	line := strings.Join(strings.FieldsFunc(err.Error(), unicode.IsControl), " ") + "\n"
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("Content-Length", strconv.Itoa(len(line)))
 	w.Header().Set("Connection", "close")
-	w.WriteHeader(transferStatus(err))
+	w.WriteHeader(status)
 	// Errors here mean that the client has gone.
 	conn := http.NewResponseController(w)
+	_ = conn.SetWriteDeadline(time.Now().Add(transferStall))
 	_, _ = io.WriteString(w, line)
 	_ = conn.Flush()
 	_ = conn.SetReadDeadline(time.Now().Add(transferLinger))

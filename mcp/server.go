@@ -15,7 +15,9 @@ import (
 	"github.com/go-chi/chi/v5"
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	mcpserver "github.com/mark3labs/mcp-go/server"
+	"golang.org/x/sync/semaphore"
 
+	"loombox/mcp/cluster"
 	"loombox/mcp/expose"
 	"loombox/mcp/internal/gate"
 	"loombox/mcp/internal/lift"
@@ -32,10 +34,11 @@ type Config struct {
 	AllowAnon      bool            // without Tokens, admit callers of a loopback Host; otherwise nobody gets in
 	IgnoreTenants  bool            // all callers with one token are one principal
 	Env            EnvLimits
-	AllowedOrigins []string       // the web origins that may call
-	MaxOutputBytes int            // the most that one exec or read returns
-	Egress         bool           // whether the supervisor grants it
-	Expose         *expose.Config // nil if sessions cannot be exposed
+	AllowedOrigins []string        // the web origins that may call
+	MaxOutputBytes int             // the most that one exec or read returns
+	Egress         bool            // whether the supervisor grants it
+	Expose         *expose.Config  // nil if sessions cannot be exposed
+	Cluster        *cluster.Config // nil without peers
 	Version        string
 	Log            *slog.Logger
 	Observers      []Observer
@@ -47,17 +50,22 @@ type Config struct {
 
 // A Server answers HTTP requests on behalf of a supervisor.
 type Server struct {
-	cfg       Config
-	sessions  *supervisor.Supervisor
-	protocol  *mcpserver.MCPServer
-	transport *mcpserver.StreamableHTTPServer
-	http      *gate.Server
-	calls     inFlight
+	cfg         Config
+	sessions    *supervisor.Supervisor
+	protocol    *mcpserver.MCPServer
+	transport   *mcpserver.StreamableHTTPServer
+	http        *gate.Server
+	calls       inFlight
+	attachments *semaphore.Weighted
+	cluster     *cluster.Cluster // nil without peers
 }
 
 // NewServer returns a Server for sessions.
 func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
-	s := &Server{cfg: cfg, sessions: sessions}
+	s := &Server{cfg: cfg, sessions: sessions, attachments: semaphore.NewWeighted(maxAttachments)}
+	if cfg.Cluster != nil {
+		s.cluster = cluster.New(*cfg.Cluster, cfg.Log)
+	}
 
 	s.protocol = mcpserver.NewMCPServer("loombox", cfg.Version,
 		mcpserver.WithToolCapabilities(false), mcpserver.WithInstructions(instructions), mcpserver.WithRecovery())
@@ -75,9 +83,13 @@ func NewServer(sessions *supervisor.Supervisor, cfg Config) *Server {
 	if cfg.Metrics != nil {
 		router.With(cfg.authenticator()).Method(http.MethodGet, "/metrics", cfg.Metrics)
 	}
-	router.With(cfg.authenticator(), s.identify).Post("/mcp", gate.Messages(s.serveMCP))
-	router.With(cfg.authenticator(), s.identify).Post("/v1/sessions/{id}/attach", s.attachHandler())
-	s.transferRoutes(router.With(cfg.authenticator(), s.identify))
+	authenticated := router.With(cfg.authenticator(), s.identify)
+	authenticated.Post("/mcp", gate.Messages(s.serveMCP))
+	authenticated.Post("/v1/sessions/{id}/attach", s.attachHandler())
+	s.transferRoutes(authenticated)
+	if s.cluster != nil {
+		s.nodeRoutes(router, authenticated)
+	}
 	s.http = gate.NewServer(router, cfg.Env.headerRoom(), cfg.Log)
 	if cfg.Certificate != nil {
 		s.http.TLSConfig = &tls.Config{GetCertificate: cfg.Certificate, MinVersion: tls.VersionTLS12}
@@ -98,6 +110,11 @@ func (cfg Config) authenticator() func(http.Handler) http.Handler {
 
 // Serve answers connections from l. It returns nil after Shutdown.
 func (s *Server) Serve(l net.Listener) error {
+	if s.cluster != nil {
+		if err := s.cluster.Start(l.Addr()); err != nil {
+			return errors.Join(err, l.Close())
+		}
+	}
 	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
@@ -105,7 +122,16 @@ func (s *Server) Serve(l net.Listener) error {
 }
 
 // Shutdown lets replies in flight finish until ctx ends, then drops the rest.
+// With peers it waits longer, for calls whose sessions are not ending.
 func (s *Server) Shutdown(ctx context.Context) {
+	if s.cluster != nil {
+		defer s.cluster.Stop()
+		if deadline, ok := ctx.Deadline(); ok {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline.Add(min(s.cfg.Cluster.Drain, maxTimeout)))
+			defer cancel()
+		}
+	}
 	s.transport.CloseSessions(ctx) // subscriptions never finish by themselves
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close() // only the listener can fail to close, and Shutdown closed it
@@ -153,7 +179,7 @@ func (s *Server) serveMCP(w http.ResponseWriter, r *http.Request, body []byte) {
 		return
 	case head.Method == methodCancelled && head.ID == nil:
 		key.request = string(head.Params.RequestID)
-		s.calls.cancel(key)
+		s.cancel(r.Context(), key)
 	case head.Method == mcpgo.MethodInitialize:
 		// It only tells apart the clients of one principal: nothing is stored, and none is required.
 		w.Header().Set(mcpserver.HeaderKeySessionID, rand.Text())

@@ -11,6 +11,13 @@ import (
 	"loombox/supervisor"
 )
 
+// The tools that one node calls on another by name.
+const (
+	openName     = "sandbox_open"
+	listName     = "sandbox_list"
+	closeRunName = "sandbox_close_run"
+)
+
 type openArgs struct {
 	Network   string  `json:"network,omitempty" enum:"none,egress" doc:"Default none. The reply says what was granted."`
 	TmpfsMB   int     `json:"tmpfs_mb,omitempty" doc:"Size of /work in MiB. Its files count as memory."`
@@ -39,7 +46,7 @@ func (r openResult) text() string { return jsonText(r) }
 
 func (s *Server) openTool() mcpserver.ServerTool {
 	return tool[openArgs, openResult]{
-		name:  "sandbox_open",
+		name:  openName,
 		title: "Open a sandbox",
 		description: "Open an isolated Linux sandbox and get its session_id. It has an empty, writable /work, a read-only system " +
 			"and no root. " + s.cfg.describeNetwork() +
@@ -47,10 +54,17 @@ func (s *Server) openTool() mcpserver.ServerTool {
 			"Omit the limits to get the defaults; the reply says what was granted.",
 		openWorld: s.cfg.Egress || s.cfg.Expose != nil,
 		run:       s.open,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) open(ctx context.Context, c *call, a openArgs) (openResult, error) {
+	if s.cluster != nil {
+		return s.openInCluster(ctx, c, a)
+	}
+	return s.openHere(ctx, c, a)
+}
+
+func (s *Server) openHere(ctx context.Context, c *call, a openArgs) (openResult, error) {
 	env, err := s.cfg.Env.variables(c.header)
 	if err != nil {
 		return openResult{}, err
@@ -117,7 +131,7 @@ func (s *Server) closeTool() mcpserver.ServerTool {
 		destructive: true,
 		idempotent:  true,
 		run:         s.close,
-	}.bind(&s.cfg)
+	}.bind(s)
 }
 
 func (s *Server) close(_ context.Context, c *call, a closeArgs) (closeResult, error) {
@@ -130,7 +144,8 @@ func (s *Server) close(_ context.Context, c *call, a closeArgs) (closeResult, er
 }
 
 type listResult struct {
-	Sessions []listedSession `json:"sessions"`
+	Sessions   []listedSession `json:"sessions"`
+	Unanswered []string        `json:"unanswered_nodes,omitempty" doc:"Nodes that did not answer. Their sessions are missing from the list."`
 }
 
 type listedSession struct {
@@ -148,16 +163,16 @@ func (r listResult) text() string { return jsonText(r) }
 
 func (s *Server) listTool() mcpserver.ServerTool {
 	return tool[struct{}, listResult]{
-		name:        "sandbox_list",
+		name:        listName,
 		title:       "List sandboxes",
 		description: "List your open sessions.",
 		readOnly:    true,
 		idempotent:  true,
-		run:         s.list,
-	}.bind(&s.cfg)
+		run:         s.listEverywhere,
+	}.bind(s)
 }
 
-func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error) {
+func (s *Server) list(c *call) listResult {
 	sessions := []listedSession{}
 	for _, info := range s.sessions.List(c.who) {
 		sessions = append(sessions, listedSession{
@@ -171,7 +186,7 @@ func (s *Server) list(_ context.Context, c *call, _ struct{}) (listResult, error
 			ExposedHost: s.cfg.exposedHost(info),
 		})
 	}
-	return listResult{Sessions: sessions}, nil
+	return listResult{Sessions: sessions}
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

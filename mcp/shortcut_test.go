@@ -29,7 +29,7 @@ func echoServer() *Server {
 	s.protocol.AddTools(tool[echoArgs, execResult]{name: "echo", run: func(_ context.Context, _ *call, a echoArgs) (execResult, error) {
 		text := strings.Repeat(a.Text, min(a.Times, 1<<14))
 		return execResult{Output: text[min(a.Cut, len(text)):], Notes: []string{"<note>"}}, nil
-	}}.bind(&s.cfg))
+	}}.bind(s))
 	return s
 }
 

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"loombox/mcp/internal/args"
+	"loombox/supervisor"
 )
 
 // An outcome is how a call ended, as the log tells it.
@@ -39,6 +41,9 @@ type call struct {
 	outcome outcome // anything but outcomeOK sets isError
 	detail  Detail
 	events  *eventStream // nil unless the caller asked for progress
+
+	arguments any    // as they came
+	servedBy  string // the other node that ran the call, and so recorded it
 }
 
 // A result is a tool's structuredContent, and can put itself as the one text
@@ -58,18 +63,27 @@ type tool[A any, R result] struct {
 	run func(context.Context, *call, A) (R, error)
 }
 
-func (t tool[A, R]) bind(cfg *Config) mcpserver.ServerTool {
+func (t tool[A, R]) bind(s *Server) mcpserver.ServerTool {
 	decoder := args.NewDecoder[A]()
-	answer := func(ctx context.Context, c *call, arguments any, short *shortcut) *mcpgo.CallToolResult {
-		a, err := decoder.Decode(arguments)
+	answer := func(ctx context.Context, c *call, short *shortcut) *mcpgo.CallToolResult {
+		a, err := decoder.Decode(c.arguments)
 		if err != nil {
 			c.outcome = outcomeInvalid
 			return mcpgo.NewToolResultError(err.Error())
 		}
+		if s.cluster != nil {
+			if reply := s.forwardToOwner(ctx, c, t.name); reply != nil {
+				return reply
+			}
+		}
 		r, err := t.run(ctx, c, a)
 		if err != nil {
 			c.outcome = failure(ctx)
-			return mcpgo.NewToolResultError(err.Error())
+			reply := mcpgo.NewToolResultError(err.Error())
+			if c.forwarded && errors.Is(err, supervisor.ErrNoRoom) {
+				reply.Meta = mcpgo.NewMetaFromMap(map[string]any{declinedKey: true})
+			}
+			return reply
 		}
 		if large, ok := any(&r).(bulky); ok && short != nil {
 			short.setAside(large.bulk())
@@ -100,23 +114,26 @@ func (t tool[A, R]) bind(cfg *Config) mcpserver.ServerTool {
 		Handler: func(derived context.Context, request mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 			start := time.Now()
 			ctx := derived.Value(requestKey{}).(context.Context)
-			c := call{caller: callerOf(ctx), outcome: outcomeOK}
-			arguments := request.Params.Arguments
+			c := call{caller: callerOf(ctx), outcome: outcomeOK, arguments: request.Params.Arguments}
 			short, _ := ctx.Value(shortcutKey{}).(*shortcut)
 			if short != nil {
 				if short.arguments != nil {
-					arguments = short.arguments
+					c.arguments = short.arguments
 				}
 				var done func()
 				ctx, done = short.calls.track(ctx, short.key)
 				defer done()
 				c.events = short.events
 			}
-			reply := answer(ctx, &c, arguments, short)
+			reply := answer(ctx, &c, short)
 			took := time.Since(start)
 			record := func() {
-				cfg.called(t.name, &c, took)
-				cfg.Log.LogAttrs(ctx, slog.LevelInfo, "call",
+				if c.servedBy != "" {
+					s.logForwarded(t.name, &c, took)
+					return
+				}
+				s.cfg.called(t.name, &c, took)
+				s.cfg.Log.LogAttrs(ctx, slog.LevelInfo, "call",
 					slog.String("tool", t.name),
 					slog.String("principal", c.who.Name),
 					slog.String("tenant", c.who.Tenant),

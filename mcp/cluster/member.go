@@ -1,0 +1,201 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/netip"
+	"sync/atomic"
+	"time"
+)
+
+// HopHeader marks a request from another member, and names the node it is meant
+// for. Such a request is never forwarded. Anyone can send the header, so it must
+// only ever take away.
+const HopHeader = "X-Loombox-Node"
+
+const (
+	maxAnswerBytes     = 64 << 10
+	maxIdleConnections = 32
+	idleTimeout        = time.Minute // under the server's, which must not hang up on a call being sent
+)
+
+var errSilent = errors.New("it has stopped answering")
+
+// A target is one address of a peer.
+type target struct {
+	peer Peer
+	addr netip.AddrPort
+}
+
+// A link holds the connections to a target.
+type link struct {
+	target
+	url string
+	// A bare transport takes no proxy from the environment, and follows no redirect.
+	transport *http.Transport
+	alive     context.Context
+	end       context.CancelFunc
+
+	// These belong to the survey.
+	identity       identity // the last it gave
+	heard          time.Time
+	listed, silent bool
+}
+
+func (c *Cluster) newLink(to target) *link {
+	dialer := net.Dialer{Timeout: c.timing.answer}
+	l := &link{target: to, url: "http://" + to.peer.String(), transport: &http.Transport{
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return dialer.DialContext(ctx, network, to.addr.String())
+		},
+		TLSClientConfig:     c.cfg.TLS,
+		TLSHandshakeTimeout: c.timing.answer,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: maxIdleConnections,
+		IdleConnTimeout:     idleTimeout,
+	}}
+	if c.cfg.TLS != nil {
+		l.url = "https://" + to.peer.String()
+	}
+	l.alive, l.end = context.WithCancel(c.running)
+	return l
+}
+
+func (l *link) close() {
+	l.end()
+	l.transport.CloseIdleConnections()
+}
+
+// A Member is another node.
+type Member struct {
+	Node string
+
+	ready  bool
+	link   *link
+	answer time.Duration
+	log    *slog.Logger
+}
+
+func (c *Cluster) member(l *link, node string) *Member {
+	return &Member{Node: node, link: l, answer: c.timing.answer, log: c.log}
+}
+
+// A NoAnswerError means that a node could not be reached, or broke off.
+type NoAnswerError struct {
+	Node string
+	// Sent is whether it may have got the request, and acted on it.
+	Sent bool
+	Err  error
+}
+
+func (e *NoAnswerError) Error() string {
+	text := fmt.Sprintf("node %s did not answer", e.Node)
+	if e.Err != nil {
+		text += fmt.Sprintf(" (%v)", e.Err)
+	}
+	if e.Sent {
+		return text + "; the call may or may not have taken effect"
+	}
+	return text + "; nothing was done, so try again later"
+}
+
+// A Request is what to send to a member. Its Header should hold only fields
+// picked by name: some, such as Idempotency-Key, would let net/http send it twice.
+type Request struct {
+	Method, URI string
+	Header      http.Header
+	Body        io.Reader
+	Length      int64 // of Body, or -1
+}
+
+// Do sends a request once, and fails with a *NoAnswerError. The exchange ends
+// with ctx or when the member falls silent. After an upgrade, the response's
+// body is an io.ReadWriteCloser.
+func (m *Member) Do(ctx context.Context, r Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unwatch := context.AfterFunc(m.link.alive, func() { cancel(errSilent) })
+	finish := func() {
+		unwatch()
+		cancel(nil)
+	}
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	resp, err := m.send(httptrace.WithClientTrace(ctx, trace), r)
+	switch {
+	case err != nil:
+		finish()
+		return nil, &NoAnswerError{Node: m.Node, Sent: connected.Load(), Err: err}
+	case resp.StatusCode == http.StatusMisdirectedRequest:
+		resp.Body.Close()
+		finish()
+		return nil, &NoAnswerError{Node: m.Node, Err: errors.New("another node has its address now")}
+	}
+	if conn, upgraded := resp.Body.(io.ReadWriteCloser); upgraded {
+		context.AfterFunc(ctx, func() { conn.Close() }) // net/http has let go of it
+		resp.Body = struct {
+			io.ReadCloser
+			io.Writer
+		}{body{conn, finish}, conn}
+	} else {
+		resp.Body = body{resp.Body, finish}
+	}
+	return resp, nil
+}
+
+func (m *Member) send(ctx context.Context, r Request) (*http.Response, error) {
+	if r.Length == 0 {
+		r.Body = nil
+	}
+	req, err := http.NewRequestWithContext(ctx, r.Method, m.link.url+r.URI, r.Body)
+	if err != nil {
+		return nil, err
+	}
+	req.ContentLength = r.Length
+	maps.Copy(req.Header, r.Header)
+	if m.Node != "" {
+		req.Header.Set(HopHeader, m.Node)
+	}
+	return m.link.transport.RoundTrip(req)
+}
+
+type body struct {
+	io.ReadCloser
+	finish func()
+}
+
+func (b body) Close() error {
+	defer b.finish()
+	return b.ReadCloser.Close()
+}
+
+// Ask puts a short question that changes nothing, and decodes the JSON answer.
+func (m *Member) Ask(ctx context.Context, uri string, header http.Header, answer any) error {
+	// The member may first have to wait for a survey, unless this is one.
+	wait := m.answer
+	if uri != IdentityPath {
+		wait *= 3
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	resp, err := m.Do(ctx, Request{Method: http.MethodGet, URI: uri, Header: header})
+	if failed, ok := errors.AsType[*NoAnswerError](err); ok {
+		return failed.Err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	if err != nil {
+		return err
+	}
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("status %d: %.200q", resp.StatusCode, data)
+	}
+	return json.Unmarshal(data, answer)
+}
