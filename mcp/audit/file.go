@@ -50,6 +50,12 @@ func endsWithinLine(f *os.File) bool {
 	return err == nil && last[0] != '\n'
 }
 
+func (f *file) sameAs(other *file) bool {
+	a, errA := f.Stat()
+	b, errB := other.Stat()
+	return errA == nil && errB == nil && os.SameFile(a, b)
+}
+
 // writeLine uses one write. If only part of the line fits, that part is taken
 // back or, failing that, ended before the next line.
 func (f *file) writeLine(line []byte) error {

@@ -87,7 +87,13 @@ func (w *writer) write(line []byte) error {
 	}
 }
 
-func (w *writer) switchTo(f *file) { _ = w.file.Swap(f).Close() }
+// switchTo keeps the old file if f is the same, since f may have taken a write under way for a torn line.
+func (w *writer) switchTo(f *file) {
+	if !f.sameAs(w.file.Load()) {
+		f = w.file.Swap(f)
+	}
+	_ = f.Close()
+}
 
 func (w *writer) close(patience time.Duration) {
 	close(w.stop)
