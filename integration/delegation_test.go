@@ -130,3 +130,22 @@ func TestDelegationIsNotAssumedOfASharedCgroup(t *testing.T) {
 	harness.Equal(t, "the parent of the instance's cgroup", filepath.Dir(filepath.Dir(box.Cgroups[0])), "/sys/fs/cgroup")
 	u.assertAsFound(t)
 }
+
+// systemd starts a unit's process in the unit's own cgroup, which v2 allows only
+// while that passes no controller on.
+func TestDelegationWithLiveRestore(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newCgroup(t), "loombox.service")
+	harness.Check(t, os.WriteFile(filepath.Join(dir, "../cgroup.subtree_control"), []byte("+cpu +memory +pids"), 0))
+	harness.Check(t, os.Mkdir(dir, 0o755))
+	harness.Check(t, os.WriteFile(filepath.Join(dir, "memory.max"), fmt.Append(nil, 600<<20), 0))
+	config := restorable(t)
+	config.Wrap = []string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, dir}
+
+	first := harness.StartWith(t, config)
+	s := first.Open(t, nil)
+	s.Write(t, "file", "kept")
+	harness.Equal(t, "the limit on all sessions", installedText(t, s.Sandbox(t).Cgroups[0]+"/../memory.max"), fmt.Sprintln(600<<20))
+	first.Kill(t)
+	harness.Equal(t, "the file", s.On(harness.StartWith(t, config)).Read(t, "file"), "kept")
+}

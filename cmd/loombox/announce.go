@@ -2,8 +2,10 @@ package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"syscall"
 
 	"loombox/cmd/loombox/internal/remote"
 )
@@ -32,7 +34,9 @@ func (s *serveSettings) announce(listener net.Addr) (*remote.Announcement, error
 		access.URL = "https://" + addr
 	}
 	announcement, err := remote.Announce(s.sandbox.StateDir, access)
-	if err != nil {
+	if errors.Is(err, syscall.ENOSPC) {
+		log.Warn("commands on this host will need --url to find the server", "error", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
 	}
 	if pair != nil {

@@ -152,7 +152,7 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 		group.Go(proxy.Serve)
 	}
 
-	if err = c.start(running, store, sessions, log); running.Err() != nil {
+	if err = c.startWhenRoom(running, store, sessions, log); running.Err() != nil {
 		err = nil // interrupted, not failed
 	} else if err == nil {
 		<-running.Done()
@@ -173,6 +173,24 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 		proxy.Close()
 	}
 	return errors.Join(err, group.Wait())
+}
+
+// startWhenRoom waits out a full disk for the sake of adopted sessions, which
+// need none and are served meanwhile.
+func (c *serveCmd) startWhenRoom(ctx context.Context, store *rootfs.Store, sessions *supervisor.Supervisor, log *slog.Logger) error {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		err := c.start(ctx, store, sessions, log)
+		// A runtime's or an unpacker's error is only text.
+		if err == nil || !strings.Contains(err.Error(), syscall.ENOSPC.Error()) || sessions.Stats().Sessions == 0 {
+			return err
+		}
+		log.Error("no session can be opened until the state folder's disk has room", "error", err)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
 }
 
 func (c *serveCmd) start(ctx context.Context, store *rootfs.Store, sessions *supervisor.Supervisor, log *slog.Logger) error {

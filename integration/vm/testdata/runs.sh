@@ -3,7 +3,7 @@
 
 run host 'TestIsolation.*' 'TestLimit(CPU|Memory|Swap|Pids|WorkSize)' TestLimitThatCannotBeEnforcedRefusesSessions \
 	'TestSweep.*' TestCloseLeavesNothing 'TestDelegation.*' TestFieldOutOfMemoryIsNamed \
-	TestAdvisoryUnreadSocketsAreBounded
+	TestAdvisoryUnreadSocketsAreBounded TestRestoreSweepsWhatItCannotAdopt TestAdmissionRefusesWhatDoesNotFit
 
 for place in service container; do
 	run $place 'TestIsolation(ReadOnlyRoot|Namespaces)' 'TestLimit(CPU|Memory|Swap|Pids)' TestSweepAfterSIGKILL
