@@ -15,6 +15,7 @@ import (
 	"go.podman.io/storage"
 	"golang.org/x/sys/unix"
 
+	"loombox/rootfs/thread"
 	"loombox/rootfs/transport"
 )
 
@@ -125,7 +126,8 @@ func (s *Store) unpack(compressed io.Reader, layer content, id, parent string) e
 		return err
 	}
 	defer tar.Close()
-	err = withPrivateMounts(func() error {
+	// Its umask opens to all the folders that a tar only implies.
+	err = thread.WithPrivateMounts(func() error {
 		options := &storage.LayerOptions{OriginalDigest: layer.digest, UncompressedDigest: layer.digest}
 		_, _, err := s.backend.PutLayer(id, parent, nil, "", false, options, tar)
 		return err

@@ -16,6 +16,8 @@ import (
 	"go.podman.io/storage"
 	"go.podman.io/storage/pkg/ioutils"
 	"golang.org/x/sys/unix"
+
+	"loombox/rootfs/thread"
 )
 
 const (
@@ -117,7 +119,8 @@ func (s *Store) openBackend() error {
 	if err := errors.Join(os.Setenv("CONTAINERS_STORAGE_CONF", os.DevNull), os.Unsetenv("CONTAINERS_STORAGE_CONF_OVERRIDE")); err != nil {
 		return err
 	}
-	err := withPrivateMounts(func() (err error) {
+	// The driver probes the kernel with trial mounts, which a SIGKILL would leave on the host.
+	err := thread.WithPrivateMounts(func() (err error) {
 		s.backend, err = storage.GetStore(storage.StoreOptions{
 			GraphRoot:          s.path("storage"),
 			RunRoot:            s.path("run"),

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"loombox/rootfs/thread"
 )
 
 // stageDir is empty on the host. Each sandbox has its own tmpfs there, in a
@@ -24,35 +25,17 @@ const (
 )
 
 // onStage runs f on a new thread, in a new mount namespace, with an empty
-// stageDir as its working directory. The namespace lives only as long as that
-// thread and the processes that it starts, so not even a crash leaves a mount.
+// stageDir as its working directory.
 func onStage(f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread cannot end, and /proc/self shows its namespaces.
-			defer runtime.UnlockOSThread()
-			result <- onStage(f)
-			return
-		}
+	return thread.WithPrivateMounts(func() error {
 		if err := enterStage(); err != nil {
-			result <- err
-			return
+			return err
 		}
-		result <- f()
-	}()
-	return <-result
+		return f()
+	})
 }
 
 func enterStage() error {
-	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_FS); err != nil {
-		return fmt.Errorf("make a mount namespace: %w", err)
-	}
-	unix.Umask(0o022)
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return fmt.Errorf("keep mounts from the host: %w", err)
-	}
 	if err := os.MkdirAll(stageDir, 0o755); err != nil {
 		return err
 	}
