@@ -30,7 +30,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration test-runsc test-shim test-kata test-suite test-programs test-vm bench fuzz conformance vet lint install dist clean build-deps
+.PHONY: build run test test-unit test-integration test-runsc test-shim test-kata test-soak test-suite test-programs test-vm soak bench fuzz conformance vet lint install dist clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
@@ -41,7 +41,7 @@ run: build
 	@deploy/deps.sh run $(if $(SANDBOX_IMAGE),,toolbox)
 	@deploy/run.sh
 
-test: test-unit test-integration test-runsc test-shim
+test: test-unit test-integration test-runsc test-shim test-soak
 
 test-unit: build-deps
 	RAPID_SEED=$${RAPID_SEED:-1} RAPID_NOFAILFILE=1 $(GO) test -race -tags $(TAGS) -run '$(value RUN)' ./...
@@ -88,6 +88,18 @@ test-vm: build
 	$(GO) test -c -tags integration,vm,$(TAGS) -o .cache/vm.test ./integration/vm
 	cd integration/vm && $(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" LOOMBOX_TEST_BIN=../../bin \
 		LOOMBOX_TEST_VM_SUITE=../../.cache/vm-suite.test ../../.cache/vm.test -test.v -test.timeout 30m
+
+soak: build
+	@deploy/deps.sh test
+	$(GO) build -tags integration,$(TAGS) -o .cache/soak ./integration/soak
+	$(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" .cache/soak -binary '$(BIN)/loombox' $(SOAK_FLAGS)
+
+# The tests of the soak's checks, and a short soak. RUN picks both or neither, by the name TestSoak.
+test-soak:
+	@if echo TestSoak | grep -Eq -- '$(value RUN)'; then \
+		$(GO) test -tags integration,$(TAGS) ./integration/soak && \
+		$(MAKE) --no-print-directory soak SOAK_FLAGS='-sessions 300 -kills 9 -cap 96'; \
+	fi
 
 bench: test-programs
 	@deploy/deps.sh bench
