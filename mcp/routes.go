@@ -68,7 +68,7 @@ func (s *Server) serveTransfer(name string, parse func(*http.Request) (superviso
 			result = outcomeError
 		}
 		s.cfg.Log.Info("transfer", "method", r.Method, "archive", t.Archive, "principal", c.who.Name, "tenant", c.who.Tenant,
-			"session", fmt.Sprintf("%.64s", t.Session), "outcome", string(result), "duration_ms", time.Since(start).Milliseconds())
+			"session", fmt.Sprintf("%.128s", t.Session), "outcome", string(result), "duration_ms", time.Since(start).Milliseconds())
 		_ = conn.SetWriteDeadline(time.Now().Add(transferStall))
 		switch {
 		case err != nil && begun:

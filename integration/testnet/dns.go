@@ -17,7 +17,17 @@ func (n *Net) Queries() []string {
 	return slices.Clone(n.queries)
 }
 
-func (n *Net) serveNames(zone map[string]string) error {
+// Publish gives a name these IPv4 addresses from now on.
+func (n *Net) Publish(name string, addresses ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.zone == nil {
+		n.zone = map[string][]string{}
+	}
+	n.zone[name] = addresses
+}
+
+func (n *Net) serveNames() error {
 	return n.hosts.do(func() error {
 		conn, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp4", nameServer+":53")
 		if err != nil {
@@ -34,7 +44,7 @@ func (n *Net) serveNames(zone map[string]string) error {
 				if query.Unpack(packet[:size]) != nil || len(query.Questions) != 1 {
 					continue
 				}
-				if reply, err := n.answer(zone, query).Pack(); err == nil {
+				if reply, err := n.answer(query).Pack(); err == nil {
 					_, _ = conn.WriteTo(reply, from) // the resolver asks again
 				}
 			}
@@ -43,25 +53,28 @@ func (n *Net) serveNames(zone map[string]string) error {
 	})
 }
 
-func (n *Net) answer(zone map[string]string, query dnsmessage.Message) *dnsmessage.Message {
+func (n *Net) answer(query dnsmessage.Message) *dnsmessage.Message {
 	question := query.Questions[0]
 	name := strings.ToLower(strings.TrimSuffix(question.Name.String(), "."))
 	n.mu.Lock()
 	n.queries = append(n.queries, name)
+	addresses := n.zone[name]
 	n.mu.Unlock()
 
 	reply := &dnsmessage.Message{
 		Header:    dnsmessage.Header{ID: query.ID, Response: true, Authoritative: true, RecursionAvailable: true},
 		Questions: query.Questions,
 	}
-	switch address, known := zone[name]; {
-	case !known:
+	switch {
+	case len(addresses) == 0:
 		reply.RCode = dnsmessage.RCodeNameError
 	case question.Type == dnsmessage.TypeA:
-		reply.Answers = []dnsmessage.Resource{{
-			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: 60},
-			Body:   &dnsmessage.AResource{A: netip.MustParseAddr(address).As4()},
-		}}
+		for _, address := range addresses {
+			reply.Answers = append(reply.Answers, dnsmessage.Resource{
+				Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET, TTL: 60},
+				Body:   &dnsmessage.AResource{A: netip.MustParseAddr(address).As4()},
+			})
+		}
 	}
 	return reply
 }

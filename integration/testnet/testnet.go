@@ -38,6 +38,7 @@ type Net struct {
 
 	mu      sync.Mutex
 	queries []string
+	zone    map[string][]string
 }
 
 // New builds a network whose name server has the given IPv4 address for each name.
@@ -60,7 +61,10 @@ func New(zone map[string]string) (_ *Net, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return n, errors.Join(n.writeEtc(), n.serveNames(zone))
+	for name, address := range zone {
+		n.Publish(name, address)
+	}
+	return n, errors.Join(n.writeEtc(), n.serveNames())
 }
 
 // Close ends the network and its listeners.
@@ -92,10 +96,12 @@ func (n *Net) writeEtc() (err error) {
 
 // Wrap returns a command that execs the arguments which follow it in the server's
 // namespace, with the network's own resolver files.
-func (n *Net) Wrap() []string {
+func (n *Net) Wrap() []string { return n.wrap(n.Server) }
+
+func (n *Net) wrap(ns *Namespace) []string {
 	const bind = `for f in "$0"/*; do mount --bind "$f" "/etc/${f##*/}" || exit; done; exec "$@"`
 	return []string{
-		"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), int(n.Server.handle)),
+		"nsenter", fmt.Sprintf("--net=/proc/%d/fd/%d", os.Getpid(), int(ns.handle)),
 		"unshare", "--mount", "sh", "-c", bind, n.etc,
 	}
 }
@@ -113,6 +119,10 @@ func (n *Net) Listen(host, port string) (l net.Listener, err error) {
 
 // Forward returns a loopback address that leads to the same one in the server's namespace.
 func (n *Net) Forward() (string, error) {
+	return n.forward(n.Server, func(outside string) string { return outside })
+}
+
+func (n *Net) forward(ns *Namespace, target func(outside string) string) (string, error) {
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp4", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -120,7 +130,7 @@ func (n *Net) Forward() (string, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	n.undo = append(n.undo, func() error { cancel(); return l.Close() })
 	go Serve(l, func(outside net.Conn) {
-		inside, err := n.Server.Dial(ctx, "tcp4", l.Addr().String())
+		inside, err := ns.Dial(ctx, "tcp4", target(l.Addr().String()))
 		if err != nil {
 			return // the client sees its connection end
 		}

@@ -131,7 +131,7 @@ func (c *Cluster) Current() *View { return c.view.Load() }
 // if that is this one, which also speaks for nodes that cannot have any.
 func (c *Cluster) Find(node string) (*Member, error) {
 	view := c.Current()
-	if node == c.cfg.Node && !slices.Contains(view.clashes, node) || !nodePattern.MatchString(node) {
+	if node == c.cfg.Node && !slices.Contains(view.clashes, node) || isNoName(node) {
 		return nil, nil
 	}
 	if view.member(node) == nil {

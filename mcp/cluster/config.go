@@ -44,9 +44,11 @@ type Peer struct {
 
 func (p Peer) String() string { return net.JoinHostPort(p.host, strconv.Itoa(int(p.port))) }
 
+func isNoName(name string) bool { return !nodePattern.MatchString(name) }
+
 // CheckName says why name cannot be a node's.
 func CheckName(name string) error {
-	if !nodePattern.MatchString(name) {
+	if isNoName(name) {
 		return fmt.Errorf("%.80q is not a DNS label: use 1 to 63 of a-z, 0-9 and -, with no - at either end", name)
 	}
 	return nil

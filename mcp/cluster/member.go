@@ -116,9 +116,9 @@ type Request struct {
 	Length      int64 // of Body, or -1
 }
 
-// Do sends a request once, and fails with a *NoAnswerError. The exchange ends
-// with ctx or when the member falls silent. After an upgrade, the response's
-// body is an io.ReadWriteCloser.
+// Do sends a request, and fails with a *NoAnswerError. Only a GET is ever sent
+// twice. The exchange ends with ctx or when the member falls silent. After an
+// upgrade, the response's body is an io.ReadWriteCloser.
 func (m *Member) Do(ctx context.Context, r Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	unwatch := context.AfterFunc(m.link.alive, func() { cancel(errSilent) })

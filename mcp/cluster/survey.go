@@ -26,11 +26,13 @@ type identity struct {
 	Node     string `json:"node"`
 	Instance string `json:"instance"`
 	Ready    bool   `json:"ready"`
+	// Nodes are those it remembers. One that died before the asker joined is known only so.
+	Nodes []string `json:"nodes"`
 }
 
 // ServeIdentity answers at IdentityPath.
 func (c *Cluster) ServeIdentity(w http.ResponseWriter, ready bool) {
-	Reply(w, identity{protocolVersion, c.cfg.Node, c.instance, ready})
+	Reply(w, identity{protocolVersion, c.cfg.Node, c.instance, ready, c.Current().remembered})
 }
 
 // Reply answers a member's Ask.
@@ -107,8 +109,8 @@ func (c *Cluster) resolve() (listed []*link, unresolved []string) {
 func (c *Cluster) probe(l *link) {
 	var id identity
 	err := c.member(l, "").Ask(c.running, IdentityPath, nil, &id)
-	if err == nil && (id.Version != protocolVersion || CheckName(id.Node) != nil) {
-		err = fmt.Errorf("it calls itself %.80q and speaks version %d, not %d", id.Node, id.Version, protocolVersion)
+	if err == nil && (id.Version != protocolVersion || slices.ContainsFunc(append(id.Nodes, id.Node), isNoName)) {
+		err = fmt.Errorf("its answer, of version %d, is not a valid one of version %d", id.Version, protocolVersion)
 	}
 	if err != nil && !l.silent && c.running.Err() == nil {
 		c.log.Warn("a member does not answer", "addr", l.addr.String(), "node", l.identity.Node, "error", err)
@@ -147,6 +149,9 @@ func (c *Cluster) tally(listed []*link, unresolved []string) *View {
 	expected := slices.Clone(c.memory.nodes)
 	for _, l := range listed {
 		expected = append(expected, cmp.Or(l.identity.Node, l.addr.String()))
+		if !l.silent {
+			expected = append(expected, l.identity.Nodes...)
+		}
 	}
 	for _, node := range expected {
 		if _, answered := instances[node]; !answered && !slices.Contains(c.cfg.Retired, node) {

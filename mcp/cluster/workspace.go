@@ -173,7 +173,7 @@ func (c *Cluster) search(ctx context.Context, store Store, w Workspace, header h
 		if !slices.Contains(a.Value.Nodes, c.cfg.Node) {
 			f.strangers = append(f.strangers, a.From.Node)
 		}
-		// A node that died before this one joined is missed by the others only.
+		// It may have met a rival since the survey that this node cannot see.
 		for _, node := range a.Value.Nodes {
 			if node != c.cfg.Node && view.member(node) == nil && !slices.Contains(c.cfg.Retired, node) {
 				silent = append(silent, node)
