@@ -93,12 +93,12 @@ func (s *soak) checkEnd(ctx context.Context) (err error) {
 	}
 
 	srv, f := s.server.Load(), &s.figures
-	f.lastServed = srv.count(logAdopted) + srv.count(logOpened)
 	proc := fmt.Sprint("/proc/", srv.process.Pid)
 	for try := 1; ; try++ { // a starved server can hold still before it has finished
 		if f.final, err = s.restingUsage(ctx); err != nil {
 			return err
 		}
+		f.lastServed = srv.count(logAdopted) + srv.count(logOpened)
 		if f.final.goroutines <= f.baseline.goroutines && f.final.descriptors <= f.baseline.descriptors {
 			break
 		}
