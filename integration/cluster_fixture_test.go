@@ -43,7 +43,10 @@ func newCluster(t *testing.T, count int, env ...string) (*testnet.Net, []*cluste
 			"SANDBOX_LISTEN_ADDR=:" + clusterPort, "SANDBOX_NODE_NAME=" + n.name, "SANDBOX_PEERS=" + clusterName,
 			"SANDBOX_WORKSPACE_ROOT=" + n.workspaces,
 		}, env...)}
-		harness.Check(t, os.RemoveAll(filepath.Join(n.config.State, "nodes.json"))) // the last borrower's
+		// Other tests borrow the folder, and one may have been killed.
+		forget := func() { harness.Check(t, os.RemoveAll(filepath.Join(n.config.State, "nodes.json"))) }
+		forget()
+		t.Cleanup(forget)
 		nodes = append(nodes, n)
 	}
 	publish(lan.Hosts(), nodes...)
