@@ -44,6 +44,7 @@ put_docs() {
 name=loombox-$version-linux-$arch
 install -D -m 0755 -t "$stage/$name/bin" "$bin/loombox" "$bin/loombox-guest"
 install -D -m 0644 -t "$stage/$name/deploy" "$deploy/loombox.service" "$deploy/loombox.env"
+install -D -m 0644 -t "$stage/$name/deploy/kubernetes" "$deploy"/kubernetes/*.yaml
 put_docs "$stage/$name"
 tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -czf "$stage/$name.tar.gz" "$name"
 

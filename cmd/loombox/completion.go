@@ -125,7 +125,7 @@ func (c *completeCmd) sessionIDs(ctx context.Context, suffix string) (ids []stri
 	if err != nil {
 		return nil
 	}
-	sessions, _ := client.List(ctx)
+	sessions, _, _ := client.List(ctx)
 	for _, s := range sessions {
 		ids = append(ids, s.ID+suffix)
 	}

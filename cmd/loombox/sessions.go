@@ -26,9 +26,12 @@ func (c *lsCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	sessions, err := client.List(ctx)
+	sessions, unanswered, err := client.List(ctx)
 	if err != nil {
 		return err
+	}
+	for _, node := range unanswered {
+		fmt.Fprintf(os.Stderr, "loombox: node %q did not answer, so its sessions are not listed\n", node)
 	}
 	if c.JSON {
 		return json.NewEncoder(os.Stdout).Encode(sessions)

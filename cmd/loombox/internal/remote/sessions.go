@@ -51,10 +51,13 @@ func (c *Client) Open(ctx context.Context, args OpenArgs) (Session, error) {
 	return call[Session](ctx, c, "sandbox_open", args)
 }
 
-// List returns the caller's sessions.
-func (c *Client) List(ctx context.Context) ([]Session, error) {
-	result, err := call[struct{ Sessions []Session }](ctx, c, "sandbox_list", struct{}{})
-	return result.Sessions, err
+// List returns the caller's sessions, and the nodes of a cluster that did not answer.
+func (c *Client) List(ctx context.Context) (sessions []Session, unanswered []string, err error) {
+	result, err := call[struct {
+		Sessions   []Session
+		Unanswered []string `json:"unanswered_nodes"`
+	}](ctx, c, "sandbox_list", struct{}{})
+	return result.Sessions, result.Unanswered, err
 }
 
 // Close ends a session. If it had ended before, the error is ErrNoSession.
