@@ -98,7 +98,7 @@ func run(ctx context.Context, o options) (err error) {
 		last.stop(syscall.SIGQUIT) // for its goroutines, in the log
 	}
 	s.print(os.Stdout, time.Since(began))
-	return s.site.close(err)
+	return s.close(err)
 }
 
 // errPassed is the cause that ends a run in which nothing failed earlier.
