@@ -40,10 +40,12 @@ func TestAdmissionRefusesWhatDoesNotFit(t *testing.T) {
 	srv := startInMemory(t, 400)
 	srv.Open(t, nil).Close(t) // a limit above the host's memory is no reason
 	hog := srv.Open(t, args{"mem_mb": 1024, "tmpfs_mb": 400})
-	hog.Run(t, "fallocate -l 280M big")
-
-	harness.Fails(t, srv.Call(t, "sandbox_open", args{}), "short of memory", "try again later")
+	hog.Run(t, "fallocate -l 200M big")
+	srv.Open(t, nil).Close(t)
 	harness.Fails(t, hog.Call(t, "sandbox_fork", nil), "short of memory")
+
+	hog.Run(t, "fallocate -l 280M big")
+	harness.Fails(t, srv.Call(t, "sandbox_open", args{}), "short of memory", "try again later")
 	harness.Equal(t, "the running session's file", hog.Run(t, "stat -c %s big && rm big"), fmt.Sprint(280<<20))
 	srv.Open(t, nil).Run(t, "true")
 }

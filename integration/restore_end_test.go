@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"loombox/integration/client"
 	"loombox/integration/harness"
 )
 
@@ -69,7 +70,7 @@ func TestRestoreSweepsWhatItCannotAdopt(t *testing.T) {
 		"a torn record":     rewrite("}", ""),
 		"a later version":   rewrite(`"version":1`, `"version":2`),
 		"a foreign cgroup":  rewrite("/loombox-", "/another-"),
-		"a guest that died": func(box harness.Sandbox) { killAll(box) },
+		"a guest that died": func(box harness.Sandbox) { signalAll(box, syscall.SIGKILL) },
 	}
 	sound, broken := first.Open(t, nil), map[string]*harness.Session{}
 	for name := range faults {
@@ -93,10 +94,60 @@ func TestRestoreSweepsWhatItCannotAdopt(t *testing.T) {
 	}
 }
 
-func killAll(box harness.Sandbox) {
+func signalAll(box harness.Sandbox, sig syscall.Signal) {
 	for _, pid := range box.PIDs() {
-		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have died with another
+		_ = syscall.Kill(pid, sig) // it may have died with another
 	}
+}
+
+func TestRestoreIsNotHeldUpByASlowGuest(t *testing.T) {
+	t.Parallel()
+	config := restorable(t)
+	srv := harness.StartWith(t, config)
+	slow, neighbour := srv.Open(t, nil), srv.Open(t, nil)
+	box := slow.Sandbox(t)
+	programs := box.Programs()
+	for _, pid := range programs {
+		harness.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
+		harness.Eventually(t, "the process stops", func() bool { return strings.HasPrefix(harness.Status(pid, "State"), "T") })
+	}
+	srv.Kill(t)
+	harness.StartWith(t, config).Leave(t)
+
+	srv = harness.StartWith(t, config)
+	neighbour.On(srv).Run(t, "true")
+	slow = slow.On(srv)
+	harness.Fails(t, slow.Exec(t, "true"), "restarting")
+	harness.Fails(t, slow.Call(t, "sandbox_close", nil), "restarting")
+	signalAll(box, syscall.SIGCONT)
+	harness.Eventually(t, "the slow one is adopted", func() bool { return !slow.Exec(t, "true").IsError })
+}
+
+func TestRestoreDropsWhatWasHalfDone(t *testing.T) {
+	t.Parallel()
+	config := restorable(t)
+	first := harness.StartWith(t, config)
+	s := first.Open(t, args{"cpu": 0.2})
+	for _, bytes := range []int{1000, 1 << 20} {
+		harness.OK(t, s.Exec(t, "until [ -e go ]; do sleep 0.2; done; wc -c", args{"background": true, "stdin": strings.Repeat("x", bytes)}))
+	}
+	s.Run(t, "truncate -s 400M big")
+	fork := inBackground(func() (client.Result, error) {
+		return first.Client.Call(t.Context(), "sandbox_fork", args{"session_id": s.ID})
+	})
+	harness.Eventually(t, "the fork is being filled", func() bool { return len(first.List(t)) == 2 })
+	first.Kill(t)
+	if result, err := fork(); err == nil {
+		t.Fatalf("the fork ended too soon: %s", result.Text)
+	}
+
+	second := harness.StartWith(t, config)
+	s = s.On(second)
+	harness.Equal(t, "sessions", len(second.List(t)), 1)
+	s.Write(t, "go", "")
+	processCall(t, s, "p1", "input", args{"text": "\x04"})
+	harness.Equal(t, "the input of one that had it all", processCall(t, s, "p1", "wait", args{}).Output, "1000\n")
+	harness.Mentions(t, harness.OK(t, s.Call(t, "sandbox_process", args{"action": "wait", "process_id": "p2"})), `"exit_code":137`)
 }
 
 func TestRestoreIsUndoneBySweepingOrByTurningItOff(t *testing.T) {

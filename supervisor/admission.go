@@ -17,8 +17,8 @@ const (
 type demand struct {
 	// wantMB is the limit of the one to be admitted, and heldMB the sum of the others'.
 	wantMB, heldMB int
-	// starting counts those that have no sandbox yet.
-	starting int
+	// fillMB is what it will take at once, and comingMB what the others are about to.
+	fillMB, comingMB int
 }
 
 // admit says why the host has no memory for another session. Few sessions reach
@@ -27,7 +27,7 @@ func admit(host cgroup.Memory, d demand, reserve bool) error {
 	totalMB, availableMB := int(host.Total>>20), int(host.Available>>20)
 	keptMB := min(max(totalMB/20, minReserveMB), maxReserveMB)
 	// A limit may be above all that a small host has.
-	needMB, roomMB := min(d.wantMB, totalMB/4), availableMB-keptMB-d.starting*startMB
+	needMB, roomMB := max(min(d.wantMB, totalMB/4), d.fillMB), availableMB-keptMB-d.comingMB
 	if reserve {
 		needMB, roomMB = d.wantMB, min(roomMB, totalMB-keptMB-d.heldMB)
 		if most := totalMB - keptMB; needMB > most {

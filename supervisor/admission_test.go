@@ -17,13 +17,14 @@ func TestAdmissionNeverSpendsTheReserve(t *testing.T) {
 		host := cgroup.Memory{Total: int64(totalMB) << 20, Available: int64(availableMB) << 20}
 		d := demand{
 			wantMB: rapid.IntRange(spec.MinMemMB, 2*totalMB).Draw(t, "want"),
-			heldMB: rapid.IntRange(0, 2*totalMB).Draw(t, "held"), starting: rapid.IntRange(0, 64).Draw(t, "starting"),
+			heldMB: rapid.IntRange(0, 2*totalMB).Draw(t, "held"), comingMB: rapid.IntRange(0, totalMB).Draw(t, "coming"),
 		}
+		d.fillMB = rapid.IntRange(0, d.wantMB).Draw(t, "fill")
 		reserve := rapid.Bool().Draw(t, "reserve")
 		switch err := admit(host, d, reserve); {
 		case err != nil && !errors.Is(err, ErrNoRoom):
 			t.Fatalf("another server would not be asked: %v", err)
-		case err == nil && availableMB-d.starting*startMB < spec.MinMemMB+minReserveMB:
+		case err == nil && availableMB-d.comingMB < max(spec.MinMemMB, d.fillMB)+minReserveMB:
 			t.Fatal("admitted into the reserve")
 		case err == nil && reserve && d.wantMB+d.heldMB > totalMB:
 			t.Fatal("admitted more than there is")

@@ -32,7 +32,7 @@ func (s *Supervisor) use(owner Principal, id string, call func(*session) error) 
 		if reason := s.whyEnded(session); reason != nil {
 			return endedError(id, reason)
 		}
-		return errRestarting
+		return ErrRestarting
 	}
 	return err
 }

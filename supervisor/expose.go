@@ -34,7 +34,7 @@ func (s *Supervisor) findExposed(alias string) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, session := range s.sessions {
-		if alias != "" && session.alias == alias && !s.expire(session) {
+		if alias != "" && session.alias == alias && !session.parted && !s.expire(session) {
 			return session
 		}
 	}

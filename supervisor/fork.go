@@ -14,21 +14,28 @@ func (s *Supervisor) Fork(ctx context.Context, owner Principal, id string) (fork
 		s.mu.Lock()
 		request := OpenRequest{Limits: parent.info.Limits, Egress: parent.info.Egress, Run: parent.run, Env: parent.env}
 		s.mu.Unlock()
-		opened, err := s.Open(ctx, owner, request)
-		if err != nil {
-			return err
-		}
-		if err = s.copyWork(ctx, owner, id, opened.ID); err == nil {
-			fork = opened
+		fork, err = s.open(ctx, owner, request, parent.workMB(), func(to string) error {
+			err := s.copyWork(ctx, owner, id, to)
+			if failed, ok := errors.AsType[*TransferError](err); ok && failed.Fault == FaultNoRoom {
+				err = fmt.Errorf("/work does not fit in a fork's %d MB: %w", min(request.Limits.TmpfsMB, s.config.Policy.Max.TmpfsMB), err)
+			}
+			if err != nil {
+				return fmt.Errorf("no fork was made: %w", err)
+			}
 			return nil
-		}
-		if failed, ok := errors.AsType[*TransferError](err); ok && failed.Fault == FaultNoRoom {
-			err = fmt.Errorf("/work does not fit in a fork's %d MB: %w", opened.Limits.TmpfsMB, err)
-		}
-		_, closeErr := s.Close(owner, opened.ID)
-		return errors.Join(fmt.Errorf("no fork was made: %w", err), closeErr)
+		})
+		return err
 	})
 	return fork, err
+}
+
+// workMB is about the most that a copy of /work will take.
+func (s *session) workMB() int {
+	size := int64(s.box.MemoryUsed())
+	if s.folder != nil {
+		size = s.folder.Size()
+	}
+	return min(int(size>>20), s.box.Limits.TmpfsMB)
 }
 
 func (s *Supervisor) copyWork(ctx context.Context, owner Principal, from, to string) error {

@@ -51,11 +51,14 @@ func (s *session) adoptJob(job wire.Job) *process {
 		switch timeout := job.Note.Timeout; {
 		case job.Ended:
 			p.follow(s, running, 0)
-			// The guest knows neither why it was killed nor what has been since.
-			killed := p.exit.Code == 128+int(syscall.SIGKILL)
-			if p.exit.TimedOut = killed && timeout > 0 && job.Ran+time.Second > timeout; !killed {
+			// Neither the time-out nor the count of kills at its end was recorded.
+			p.exit.TimedOut = job.Aborted && timeout > 0 && job.Ran+time.Second > timeout
+			if job.Aborted || p.exit.Code != 128+int(syscall.SIGKILL) {
 				p.exit.MemoryKills = 0
 			}
+		case job.Fed < job.Note.Stdin: // the rest is lost, and it must not act on a part
+			_ = running.Signal(int(syscall.SIGKILL)) // if the guest is gone, follow finds out
+			p.follow(s, running, 0)
 		case timeout > 0:
 			p.follow(s, running, max(timeout-time.Since(job.Note.Started), time.Nanosecond))
 		default:

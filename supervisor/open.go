@@ -34,18 +34,20 @@ type OpenRequest struct {
 
 // Open starts a session.
 func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequest) (Info, error) {
+	return s.open(ctx, owner, request, 0, func(string) error { return nil })
+}
+
+// open calls fill, which may put copyMB in the session, before it counts as whole.
+func (s *Supervisor) open(ctx context.Context, owner Principal, request OpenRequest, copyMB int, fill func(id string) error) (Info, error) {
 	if err := s.checkOpen(request); err != nil {
 		return Info{}, err
 	}
 	limits, warnings := s.config.Policy.Grant(request.Limits)
+	id := newID(s.config.Node)
 	session := &session{
-		slot: slot{id: newID(s.config.Node), owner: owner, memMB: limits.MemMB, workspace: request.Workspace, alias: request.Alias, starting: true},
-		run:  request.Run,
-		env:  request.Env,
-		gone: make(chan struct{}),
-	}
-	session.info = Info{
-		ID: session.id, Runtime: s.config.Runtime.Name, Workspace: request.Workspace, Alias: request.Alias, Limits: limits, Warnings: warnings,
+		slot: slot{id: id, owner: owner, memMB: limits.MemMB, fillMB: startMB + copyMB, workspace: request.Workspace, alias: request.Alias},
+		run:  request.Run, env: request.Env, gone: make(chan struct{}),
+		info: Info{ID: id, Runtime: s.config.Runtime.Name, Workspace: request.Workspace, Alias: request.Alias, Limits: limits, Warnings: warnings},
 	}
 	err := s.awaitReady(ctx)
 	if err == nil {
@@ -61,16 +63,35 @@ func (s *Supervisor) Open(ctx context.Context, owner Principal, request OpenRequ
 		s.release(session)
 		return Info{}, err
 	}
+	s.mu.Lock()
+	s.sessions[id] = session
+	s.mu.Unlock()
+	go s.watch(session)
 
+	if err = fill(id); err == nil && s.config.LiveRestore {
+		err = s.keep(session)
+	}
+	info, err := s.settle(ctx, session, err)
+	if err != nil {
+		<-session.gone
+	}
+	return info, err
+}
+
+// settle makes a session whole, or else ends it.
+func (s *Supervisor) settle(ctx context.Context, session *session, failed error) (Info, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sessions[session.id], session.starting = session, false
-	go s.watch(session)
-	if isClosed(s.stopping) {
+	switch {
+	case isClosed(s.stopping):
 		s.end(session, errShuttingDown)
-	} else if ctx.Err() != nil {
+	case failed != nil:
+		s.end(session, because(Closed, failed))
+		return Info{}, failed
+	case ctx.Err() != nil:
 		s.end(session, because(Closed, errors.New("its caller left before it was open")))
 	}
+	session.fillMB = 0
 	return session.info, session.reason
 }
 
@@ -132,7 +153,7 @@ func (s *Supervisor) furnish(session *session, egress bool) (err error) {
 	now := time.Now()
 	info.Egress, info.Created, info.LastUsed, info.Expires = want.Egress != nil, now, now, now.Add(s.config.MaxTTL)
 	if err == nil && s.config.LiveRestore {
-		if err = s.keep(session); err != nil {
+		if err = session.box.Outlast(info.Expires); err != nil {
 			err = errors.Join(err, session.box.Destroy())
 		}
 	}

@@ -122,7 +122,7 @@ func (p *pool) refill(policy *egress.Policy) *sandbox.Sandbox {
 	p.refilling.Lock()
 	defer p.refilling.Unlock()
 	for pause := time.Duration(0); p.sleep(pause) && p.awaitLull(); {
-		if admit(p.host.Memory(), demand{wantMB: spec.MinMemMB}, false) != nil {
+		if admit(p.host.Memory(), demand{wantMB: p.limits.MemMB}, false) != nil {
 			pause = time.Second // sessions need what is left
 			continue
 		}

@@ -20,6 +20,8 @@ const (
 	maxProcesses = 32
 	// inputPatience is how long a process may take to read what it is sent.
 	inputPatience = 10 * time.Second
+	// primePatience lets a stdin that fits in a pipe reach the guest before the start is acknowledged.
+	primePatience = 200 * time.Millisecond
 	// maxLabelBytes is how much of its script a process is listed with.
 	maxLabelBytes = 200
 	// tailBytes is how much of its output is kept.
@@ -120,7 +122,7 @@ func (s *Supervisor) StartProcess(owner Principal, id string, command Command, s
 			}
 			replaced = all.list[oldest]
 		}
-		note := wire.JobNote{Number: all.made + 1, Label: labelOf(command.Script), Started: time.Now(), Timeout: command.Timeout}
+		note := wire.JobNote{Number: all.made + 1, Label: labelOf(command.Script), Started: time.Now(), Timeout: command.Timeout, Stdin: int64(len(stdin))}
 		request := s.execRequest(session, command)
 		if request.Input, request.Confirm = true, true; s.config.LiveRestore {
 			request.Job = jobFor(session, note, replaced)
@@ -142,6 +144,9 @@ func (s *Supervisor) StartProcess(owner Principal, id string, command Command, s
 			defer close(p.primed)
 			_ = p.command.Input(context.Background(), []byte(stdin), false) // it need not read it
 		}()
+		if s.config.LiveRestore && stdin != "" {
+			return p.await(context.Background(), p.primed, primePatience)
+		}
 		return nil
 	})
 	return about, err

@@ -46,7 +46,7 @@ type session struct {
 	calls int
 	// reason is why the session ended, and nil while it lives.
 	reason error
-	// parted is whether it has been left to the next server.
+	// parted is whether it is between two servers.
 	parted bool
 }
 
@@ -75,7 +75,7 @@ func (s *Supervisor) Close(owner Principal, id string) (found bool, err error) {
 	if session == nil {
 		return false, nil
 	} else if !ended {
-		return true, errRestarting
+		return true, ErrRestarting
 	}
 	<-session.gone
 	return true, session.goneErr
@@ -93,7 +93,7 @@ func (s *Supervisor) CloseRun(owner Principal, run string) (closed int, err erro
 			if s.end(session, because(Closed, errors.New("its run was closed"))) {
 				ended = append(ended, session)
 			} else {
-				err = errRestarting
+				err = ErrRestarting
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func (s *Supervisor) absence(found *session, owner Principal, id string) error {
 	case found == nil:
 		return s.ended.explain(owner, id)
 	case found.parted:
-		return errRestarting
+		return ErrRestarting
 	default:
 		return nil
 	}

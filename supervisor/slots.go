@@ -14,8 +14,8 @@ type slot struct {
 	memMB     int
 	workspace string
 	alias     string
-	// starting is whether it has no sandbox yet.
-	starting bool
+	// fillMB is the memory that it is about to take, and zero once it is whole.
+	fillMB int
 	// leaving is whether its session has ended, and it is about to be freed.
 	leaving bool
 }
@@ -58,7 +58,7 @@ func (s *Supervisor) refusal(want *slot, memory cgroup.Memory, countLeaving bool
 		return errDraining
 	}
 	var all, owned int
-	asked := demand{wantMB: want.memMB}
+	asked := demand{wantMB: want.memMB, fillMB: want.fillMB}
 	for held := range s.slots {
 		if held.leaving && !countLeaving {
 			continue
@@ -66,9 +66,8 @@ func (s *Supervisor) refusal(want *slot, memory cgroup.Memory, countLeaving bool
 		if want.alias != "" && held.alias == want.alias {
 			return fmt.Errorf("the alias %s is in use; choose another", want.alias)
 		}
-		if asked.heldMB += held.memMB; held.starting {
-			asked.starting++
-		}
+		asked.heldMB += held.memMB
+		asked.comingMB += held.fillMB
 		if all++; held.owner != want.owner {
 			continue
 		}

@@ -77,8 +77,9 @@ type Supervisor struct {
 	draining atomic.Bool
 	stopping chan struct{}
 	// tasks are the collector, and one for each slot and each place in the pool.
-	tasks    sync.WaitGroup
-	shutdown func() error
+	tasks        sync.WaitGroup
+	shutdown     func() error
+	stopAdopting context.CancelFunc
 
 	mu       sync.Mutex
 	sessions map[string]*session
@@ -188,8 +189,9 @@ func (s *Supervisor) Shutdown() error { return s.shutdown() }
 func (s *Supervisor) stop() error {
 	s.mu.Lock()
 	close(s.stopping)
+	s.stopAdopting()
 	for _, session := range s.sessions {
-		if s.config.LiveRestore && !s.expire(session) {
+		if s.config.LiveRestore && session.fillMB == 0 && !s.expire(session) {
 			s.part(session)
 		} else {
 			s.end(session, errShuttingDown)

@@ -58,8 +58,8 @@ func (s *Supervisor) transfer(owner Principal, t Transfer, move func(*session, s
 		entered = true
 		return move(session, name)
 	})
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, ErrRestarting) {
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -28,6 +28,7 @@ type Workspace struct {
 
 	lock    lock
 	isFull  atomic.Bool
+	size    atomic.Int64
 	recheck chan chan struct{} // asks for a walk, and is told when it has ended
 	verdict chan error         // keeps the first reason to end the session
 	closing context.Context
@@ -59,7 +60,7 @@ func (r *Root) watch(dir string, held lock) (*Workspace, error) {
 	}
 	w := &Workspace{Dir: dir, lock: held, recheck: make(chan chan struct{}), verdict: make(chan error, 1)}
 	w.closing, w.stop = context.WithCancel(context.Background())
-	w.isFull.Store(m.full())
+	w.publish(&m)
 	w.running.Go((&watcher{Workspace: w, meter: m, saved: m.record}).run)
 	return w, nil
 }
@@ -90,6 +91,14 @@ func (r *Root) admit(dir string, held lock) (meter, error) {
 	m.last = m.first
 	return m, err
 }
+
+func (w *Workspace) publish(m *meter) {
+	w.isFull.Store(m.full())
+	w.size.Store(m.Used + m.Debt)
+}
+
+// Size is an estimate in bytes, which errs on the large side.
+func (w *Workspace) Size() int64 { return w.size.Load() }
 
 // Full reports whether the owner may only clean up. No is immediate. Before a
 // yes it waits a moment for a fresh walk, so that a clean-up counts at once.
@@ -212,7 +221,7 @@ func (w *watcher) look() {
 
 // report publishes the meter's state, and a reason to end the session if there is one.
 func (w *watcher) report(reason error) {
-	w.isFull.Store(w.full())
+	w.publish(&w.meter)
 	// Writing each small debt would keep an idle disk busy with our own records.
 	recent := w.record
 	if recent.Debt-w.saved.Debt < minFall && w.closing.Err() == nil {

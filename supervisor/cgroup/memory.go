@@ -30,11 +30,29 @@ func (t *Tree) Memory() Memory {
 			if limit := number(dir, file, ""); limit > 0 && limit < machine {
 				stat := readText(dir, "memory.stat")
 				cache := field(stat, prefix+"active_file") + field(stat, prefix+"inactive_file")
-				m.Total, m.Available = min(m.Total, limit), min(m.Available, max(limit-number(dir, usage, "")+cache, 0))
+				available := limit - number(dir, usage, "") + cache + field(stat, "slab_reclaimable")
+				if Version() == 1 && available < limit/2 {
+					available += t.strayKernelMemory(dir)
+				}
+				m.Total, m.Available = min(m.Total, limit), min(m.Available, max(available, 0))
 			}
 		}
 	}
 	return m
+}
+
+// strayKernelMemory stands in for the reclaimable slab, which v1 does not show. What
+// no live sandbox holds is mostly the cached names that ended ones have left.
+func (t *Tree) strayKernelMemory(dir string) int64 {
+	const file = "memory.kmem.usage_in_bytes"
+	stray := number(dir, file, "")
+	groups, _ := os.ReadDir(t.dirs["memory"]) // there may be none yet
+	for _, group := range groups {
+		if group.IsDir() {
+			stray -= number(path.Join(t.dirs["memory"], group.Name()), file, "")
+		}
+	}
+	return max(stray, 0)
 }
 
 func readText(dir, file string) []string {
@@ -42,10 +60,10 @@ func readText(dir, file string) []string {
 	return strings.Fields(string(text))
 }
 
-// field returns the number after key, or the first if there is no such key. All else is zero.
+// field returns the number after key, or the first for no key. All else is zero.
 func field(words []string, key string) int64 {
 	at := slices.Index(words, key) + 1
-	if at == len(words) {
+	if at == len(words) || at == 0 && key != "" {
 		return 0
 	}
 	n, _ := strconv.ParseInt(words[at], 10, 64)

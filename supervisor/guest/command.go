@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +40,9 @@ type command struct {
 	// output is closed once exit is set and all output has been sent.
 	output chan []byte
 	exit   wire.Exit
+	// These are as in wire.Job.
+	fed     atomic.Int64
+	aborted atomic.Bool
 }
 
 func (g *guest) startCommand(id uint32, request wire.ExecRequest, script string) (*command, error) {
@@ -181,6 +185,7 @@ func (c *command) drain() {
 }
 
 func (c *command) abort() {
+	c.aborted.Store(true)
 	// Stop the shell before its children die, or it would report them and go on.
 	hadGroup := c.children.signal(c.pid, unix.SIGSTOP)
 	c.mark.kill()

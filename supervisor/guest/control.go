@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"math"
 	"os"
 	"time"
 
@@ -54,8 +55,10 @@ func controlCommand(c *command, request wire.Frame) (wire.Frame, error) {
 	_ = c.stdio.in.SetWriteDeadline(time.Now().Add(inputPatience)) // if it is closed, Write says so
 	n, err := c.stdio.in.Write(request.Data)
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.fed.Store(math.MaxInt64)
 		return wire.Frame{}, errNoInput
 	}
+	c.fed.Add(int64(n))
 	if request.Last && n == len(request.Data) {
 		c.stdio.endInput()
 	}

@@ -127,7 +127,7 @@ func (js *jobs) survey() (list []wire.Job) {
 	js.mu.Lock()
 	defer js.mu.Unlock()
 	for stream, j := range js.all {
-		state := wire.Job{Stream: stream, Note: j.request.Note}
+		state := wire.Job{Stream: stream, Note: j.request.Note, Fed: j.fed.Load(), Aborted: j.aborted.Load()}
 		if state.Ended = j.ended(); state.Ended {
 			state.Ran = j.ran
 		}

@@ -31,7 +31,7 @@ type Config struct {
 	Guest string
 	User  spec.User
 	// Lease, unless zero, lets sandboxes outlive the supervisor: for that long, or
-	// as long as Keep says. Without it, NewHost and Close remove those that have.
+	// as long as Outlast says. Without it, NewHost and Close remove those that have.
 	Lease time.Duration
 	Log   *slog.Logger
 }
@@ -42,10 +42,11 @@ type Host struct {
 	runtime runtime.Runtime
 	lock    *os.File
 	// instance names the state folder, whatever its path, and not a copy of it.
-	instance   string
-	cgroups    *cgroup.Tree
-	cpus       *cpuPicker
-	guestLayer string
+	instance string
+	cgroups  *cgroup.Tree
+	cpus     *cpuPicker
+	// guest is the program, until Prepare has stored it.
+	guest []byte
 	// kept are the sandboxes that the last sweep spared, and keptTrees their cgroup trees.
 	kept      []Kept
 	keptTrees []string
@@ -73,7 +74,7 @@ func NewHost(config Config) (_ *Host, err error) {
 	if err := h.sweep(); err != nil {
 		return nil, fmt.Errorf("sweep the sandboxes of an earlier server: %w", err)
 	}
-	if h.guestLayer, err = pinGuest(config.Guest, h.path("guest")); err != nil {
+	if h.guest, err = readGuest(config.Guest); err != nil {
 		return nil, err
 	}
 	if h.cpus, err = newCPUPicker(); err != nil {

@@ -25,10 +25,11 @@ type Image struct {
 
 // Prepare checks an image and adds the guest to it.
 func (h *Host) Prepare(image *rootfs.Image) (*Image, error) {
-	if err := makeLeaseDir(); err != nil {
+	guest := h.path("guest")
+	if err := errors.Join(makeLeaseDir(), h.pinGuest(guest)); err != nil {
 		return nil, err
 	}
-	root, err := overlay.NewTemplate(append([]string{h.guestLayer}, image.Layers...), h.config.User)
+	root, err := overlay.NewTemplate(append([]string{guest}, image.Layers...), h.config.User)
 	if err != nil {
 		return nil, err
 	}
@@ -38,24 +39,32 @@ func (h *Host) Prepare(image *rootfs.Image) (*Image, error) {
 		errors.Join(cpuinfoErr, statErr)
 }
 
-// pinGuest copies the guest into a layer under dir. Sandboxes then never touch
-// the installed file, and an upgrade does not reach a running server or guest.
-func pinGuest(source, dir string) (layer string, err error) {
+func readGuest(source string) ([]byte, error) {
 	program, err := os.ReadFile(source)
 	if err != nil {
-		return "", fmt.Errorf("loombox-guest must be installed beside loombox: %w", err)
+		return nil, fmt.Errorf("loombox-guest must be installed beside loombox: %w", err)
 	}
 	header, err := elf.NewFile(bytes.NewReader(program))
 	if err != nil || slices.ContainsFunc(header.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return "", fmt.Errorf("%s is not a static Linux program; build it with `make build`", source)
+		return nil, fmt.Errorf("%s is not a static Linux program; build it with `make build`", source)
 	}
-	target := filepath.Join(dir, spec.GuestPath)
+	return program, nil
+}
+
+// pinGuest stores the guest as a layer. Sandboxes then never touch the installed
+// file, and an upgrade does not reach a running server or guest.
+func (h *Host) pinGuest(layer string) error {
+	if h.guest == nil {
+		return nil
+	}
+	target := filepath.Join(layer, spec.GuestPath)
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		return "", err
+		return err
 	}
-	if err := replaceFile(target, program, 0o555); err != nil {
-		return "", err
+	if err := replaceFile(target, h.guest, 0o555); err != nil {
+		return err
 	}
+	h.guest = nil
 	// Whatever the umask.
-	return dir, errors.Join(os.Chmod(target, 0o555), os.Chmod(filepath.Dir(target), 0o755), os.Chmod(dir, 0o755))
+	return errors.Join(os.Chmod(target, 0o555), os.Chmod(filepath.Dir(target), 0o755), os.Chmod(layer, 0o755))
 }

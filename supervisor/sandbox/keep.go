@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -46,11 +47,11 @@ func (s *Sandbox) Renew() error {
 	return s.Guest.Lease(s.host.config.Lease, false)
 }
 
-// Keep has the sandbox last until its session expires, with or without a supervisor.
+// Outlast has the sandbox last until then and no longer, with or without a supervisor.
+func (s *Sandbox) Outlast(until time.Time) error { return s.Guest.Lease(time.Until(until), true) }
+
+// Keep has the next server adopt the sandbox.
 func (s *Sandbox) Keep(session Session) error {
-	if err := s.Guest.Lease(time.Until(session.Expires), true); err != nil {
-		return err
-	}
 	return save(filepath.Join(s.dir(), sessionFile), sessionRecord{
 		Version: formatVersion, Session: session, Limits: s.Limits, Image: s.image, Cgroups: s.host.cgroups.Places(), Network: s.network,
 	})
@@ -66,11 +67,16 @@ func (s *Sandbox) Witness() workspace.Witness { return witnessOf(s.dir()) }
 
 func witnessOf(dir string) workspace.Witness { return workspace.Witness(filepath.Join(dir, stdinFile)) }
 
+// leavePatience is short, since a slow guest gets to it later, and all others wait.
+const leavePatience = 2 * time.Second
+
 // Leave lets go of a sandbox that is kept. Its guest first drops the calls in
 // flight, since no one would be there to time them out.
 func (s *Sandbox) Leave() error {
 	s.letGo()
-	ours, guest, _, err := s.redial()
+	ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
+	defer cancel()
+	ours, guest, _, err := s.redial(ctx)
 	if err == nil {
 		guest.Close()
 		ours.close()
@@ -78,20 +84,26 @@ func (s *Sandbox) Leave() error {
 	return err
 }
 
-func (s *Sandbox) redial() (ours stdio, guest *client.Client, jobs []wire.Job, err error) {
-	if ours, err = openOurs(s.dir()); err == nil {
-		if guest, jobs, err = client.Resume(channel{ours}); err != nil {
-			ours.close()
-		}
+func (s *Sandbox) redial(ctx context.Context) (stdio, *client.Client, []wire.Job, error) {
+	ours, err := openOurs(s.dir())
+	if err != nil {
+		return stdio{}, nil, nil, err
+	}
+	stop := context.AfterFunc(ctx, ours.close)
+	guest, jobs, err := client.Resume(channel{ours})
+	if !stop() {
+		return stdio{}, nil, nil, ctx.Err()
+	} else if err != nil {
+		ours.close()
 	}
 	return ours, guest, jobs, err
 }
 
 // Resume reaches the guest, and returns its jobs. If the sandbox had egress it now
 // has what policy allows, which for nil is nothing.
-func (k Kept) Resume(policy *egress.Policy) (jobs []wire.Job, err error) {
+func (k Kept) Resume(ctx context.Context, policy *egress.Policy) (jobs []wire.Job, err error) {
 	k.meter = k.cgroup.Meter()
-	if k.stdio, k.Guest, jobs, err = k.redial(); err != nil || k.network == 0 || policy == nil {
+	if k.stdio, k.Guest, jobs, err = k.redial(ctx); err != nil || k.network == 0 || policy == nil {
 		return jobs, err
 	}
 	if err := k.reconnect(policy); err != nil {

@@ -48,6 +48,8 @@ type JobNote struct {
 	Label   string        `json:"label"`
 	Started time.Time     `json:"started"`
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Stdin is the length of the input that it was started with.
+	Stdin int64 `json:"stdin,omitempty"`
 	// MemoryKills is the sandbox's count as it started.
 	MemoryKills int `json:"memory_kills,omitempty"`
 }
@@ -80,6 +82,10 @@ type Job struct {
 	Note   JobNote `json:"note"`
 	// Printed is the length of its output so far.
 	Printed int64 `json:"printed"`
+	// Fed is how much input it has taken, or the largest number once it takes no more.
+	Fed int64 `json:"fed,omitempty"`
+	// Aborted is whether the supervisor has killed it.
+	Aborted bool `json:"aborted,omitempty"`
 	// Ran is how long it ran, once it has Ended.
 	Ended bool          `json:"ended,omitempty"`
 	Ran   time.Duration `json:"ran,omitempty"`
