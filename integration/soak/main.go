@@ -39,8 +39,10 @@ func main() {
 	flag.StringVar(&o.dir, "dir", "/var/tmp/loombox-soak", "folder for the disks, and for the servers' log after a failure")
 	flag.Parse()
 
+	// A closed stdout must not kill it before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// The signals stay caught, so that a second one does not cut the cleaning short.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, o)
 	stop()
 	if err != nil {
