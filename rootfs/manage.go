@@ -17,7 +17,7 @@ import (
 
 var (
 	errUnknown = errors.New("not in the store (see loombox image list)")
-	errInUse   = errors.New("in use by a running loombox: stop that first")
+	errInUse   = errors.New("in use by a running loombox: stop that first, and end any sessions that it leaves with loombox sweep")
 )
 
 // List returns the stored images, the last stored first.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"loombox/supervisor/guest/wire"
@@ -99,3 +100,9 @@ func (s *Supervisor) ReadFile(ctx context.Context, owner Principal, id, path str
 	})
 	return file, err
 }
+
+// traffic counts calls, so that refills can keep out of their way and Drain can wait for them.
+type traffic struct{ begun, ended atomic.Uint64 }
+
+func (t *traffic) begin() { t.begun.Add(1) }
+func (t *traffic) end()   { t.ended.Add(1) }

@@ -13,35 +13,6 @@ const (
 	Ended   EventKind = "ended"
 )
 
-// Cause is one of the few words below, and so fit to label a metric.
-type Cause string
-
-// Where an Opened session's sandbox came from.
-const (
-	FromPool  Cause = "pool"
-	FromStart Cause = "start"
-)
-
-// Why an open was Refused.
-const (
-	ServerFull Cause = "server_full"
-	OverQuota  Cause = "quota"
-	NoMemory   Cause = "memory"
-	Draining   Cause = "draining"
-	NotReady   Cause = "not_ready"
-)
-
-// Why a session Ended.
-const (
-	Closed      Cause = "closed"
-	Idle        Cause = "idle"
-	Expired     Cause = "expired"
-	OutOfMemory Cause = "out_of_memory"
-	OutOfDisk   Cause = "out_of_disk"
-	Shutdown    Cause = "shutdown"
-	Lost        Cause = "lost"
-)
-
 // Event is a step in a session's life.
 type Event struct {
 	Kind EventKind

@@ -9,6 +9,9 @@ import (
 	"loombox/supervisor/guest/wire"
 )
 
+// Under live restore a background process is a job: its guest keeps it for the
+// next server. A process started with & is not one.
+
 // catchUpPatience is how long an adoption waits for the output that a guest has kept.
 const catchUpPatience = 10 * time.Second
 

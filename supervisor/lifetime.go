@@ -60,9 +60,9 @@ func (s *Supervisor) overdue(session *session) error {
 	}
 }
 
-// end is how every session ends. Closing the channel returns the calls in
-// flight, and wakes watch to do the slow part. It reports false for a session
-// that has ended or parted before. The caller holds the mutex.
+// end is how a session that is being served ends. Closing the channel returns the
+// calls in flight, and wakes watch to do the slow part. It reports false for a
+// session that has ended or parted before. The caller holds the mutex.
 func (s *Supervisor) end(session *session, reason error) bool {
 	if session.reason != nil || session.parted {
 		return false

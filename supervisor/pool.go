@@ -169,9 +169,3 @@ func (p *pool) discard(box *sandbox.Sandbox) {
 		p.log.Error("a sandbox could not be removed", "sandbox", box.Name, "error", err)
 	}
 }
-
-// traffic counts calls, so that refills can keep out of their way.
-type traffic struct{ begun, ended atomic.Uint64 }
-
-func (t *traffic) begin() { t.begun.Add(1) }
-func (t *traffic) end()   { t.ended.Add(1) }

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -18,13 +17,6 @@ const touchEvery = 250 * time.Millisecond
 
 // ErrRestarting reports a session that is on its way from one server to the next.
 var ErrRestarting = errors.New("the server is restarting, and the session is kept; a command that was running has been killed. Try again in a moment")
-
-// KeptImages returns the ids of the images under the sessions that live restore
-// keeps in a state folder, whether or not a server is running.
-func KeptImages(stateDir string) []string { return sandbox.KeptImages(stateDir) }
-
-// Sweep removes every sandbox of a state folder that no server is using.
-func Sweep(stateDir string, log *slog.Logger) error { return sandbox.Sweep(stateDir, log) }
 
 // lease is zero without live restore.
 func (c Config) lease() time.Duration {

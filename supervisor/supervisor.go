@@ -177,7 +177,7 @@ func (b *firstBytes) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Ready reports whether sessions can be opened.
+// Ready reports whether it has started and is not stopping. It may still be full.
 func (s *Supervisor) Ready() bool {
 	return isClosed(s.ready) && !s.draining.Load() && !isClosed(s.stopping)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 type tokenCmd struct {
-	New tokenNewCmd `cmd:"" help:"Print a new token, once, and add its hash to the tokens file."`
+	New tokenNewCmd `cmd:"" help:"Print a new token, once, and add its digest to the tokens file."`
 }
 
 type tokenNewCmd struct {

@@ -14,8 +14,8 @@ import (
 	"loombox/supervisor"
 )
 
-// Stdout is the Path that means standard output.
-const Stdout = "-"
+// stdout is the Path that means standard output.
+const stdout = "-"
 
 // Anyone can cause a denial, so their lines are rationed.
 const (
@@ -51,7 +51,7 @@ func Open(config Config, log *slog.Logger) (*Log, error) {
 
 // Reopen moves on to the file that now has the log's path. After an error the old one stays.
 func (l *Log) Reopen() error {
-	if l.config.Path == Stdout {
+	if l.config.Path == stdout {
 		return nil
 	}
 	file, err := openFile(l.config.Path)

@@ -18,7 +18,7 @@ type file struct {
 }
 
 func openFile(path string) (*file, error) {
-	if path == Stdout {
+	if path == stdout {
 		// On descriptor 1 itself, Go answers a broken pipe by ending the process.
 		fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, unix.Stderr+1)
 		if err != nil {

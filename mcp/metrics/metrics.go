@@ -17,7 +17,7 @@ import (
 
 const outcomeTimeout = "timeout"
 
-// latencyBuckets reach from a call that starts no process to the longest time-out.
+// latencyBuckets reach from a call that starts no process to the longest timeout.
 var latencyBuckets = []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300}
 
 // Metrics is an mcp.Observer, and takes a supervisor's events.
@@ -50,16 +50,15 @@ func New(version string, auditLost func() uint64) *Metrics {
 		refused:  auto.NewCounterVec(counter("loombox_sessions_refused_total", "Opens that were refused."), []string{"cause"}),
 		ended:    auto.NewCounterVec(counter("loombox_sessions_ended_total", "Sessions that ended."), []string{"cause"}),
 		calls:    auto.NewCounterVec(counter("loombox_calls_total", "Finished calls of tools and session routes."), []string{"tool", "outcome"}),
-		timeouts: auto.NewCounter(counter("loombox_timeouts_total", "Foreground commands killed at their time-out.")),
+		timeouts: auto.NewCounter(counter("loombox_timeouts_total", "Foreground commands killed at their timeout.")),
 		denials:  auto.NewCounterVec(counter("loombox_http_denials_total", "Requests turned away for their token, Host or Origin."), []string{"reason"}),
 		latency: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "loombox_call_duration_seconds", Help: "How long calls took, their commands included.", Buckets: latencyBuckets,
 		}, []string{"tool"}),
 	}
-	atZero(m.opened, supervisor.FromPool, supervisor.FromStart)
-	atZero(m.refused, supervisor.ServerFull, supervisor.OverQuota, supervisor.NoMemory, supervisor.Draining, supervisor.NotReady)
-	atZero(m.ended, supervisor.Closed, supervisor.Idle, supervisor.Expired, supervisor.OutOfMemory, supervisor.OutOfDisk,
-		supervisor.Shutdown, supervisor.Lost)
+	atZero(m.opened, supervisor.Opened.Causes()...)
+	atZero(m.refused, supervisor.Refused.Causes()...)
+	atZero(m.ended, supervisor.Ended.Causes()...)
 	atZero(m.denials, mcp.DenialReasons()...)
 	return m
 }

@@ -20,7 +20,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 	put := func(kind prometheus.ValueType, name string, value float64, help string) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, value)
 	}
-	put(gauge, "loombox_ready", ready, "1 if sessions can be opened.")
+	put(gauge, "loombox_ready", ready, "1 from when the image is ready until a stop begins.")
 	put(gauge, "loombox_sessions", float64(stats.Sessions), "Open sessions.")
 	put(gauge, "loombox_sessions_max", float64(stats.MaxSessions), "The cap on open sessions.")
 	put(gauge, "loombox_pool_spares", float64(stats.Spares), "Started sandboxes that wait for a session.")

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Spare calls f on a thread that ends with it.
-func Spare(f func() error) error {
+// Run calls f on a thread that ends with it.
+func Run(f func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked: the thread ends with the goroutine
@@ -19,7 +19,7 @@ func Spare(f func() error) error {
 			// The main thread cannot end, and /proc/self shows its namespaces.
 			// While it is held, the next try gets another.
 			defer runtime.UnlockOSThread()
-			result <- Spare(f)
+			result <- Run(f)
 			return
 		}
 		result <- f()
@@ -27,10 +27,10 @@ func Spare(f func() error) error {
 	return <-result
 }
 
-// WithPrivateMounts is Spare in a mount namespace from which no mount reaches the
+// WithPrivateMounts is Run in a mount namespace from which no mount reaches the
 // host, with a working directory of its own and the umask 022.
 func WithPrivateMounts(f func() error) error {
-	return Spare(func() error {
+	return Run(func() error {
 		err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_FS)
 		if err == nil {
 			err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")

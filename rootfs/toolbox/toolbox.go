@@ -10,10 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
+
+	"loombox/rootfs/thread"
 )
 
 // Some packages write the host's name into keys and settings as they are installed.
@@ -119,20 +120,16 @@ func (b builder) mmdebstrap(ctx context.Context, keys, target string, args ...st
 
 // runNameless runs cmd where it cannot learn the host's name.
 func runNameless(cmd *exec.Cmd) error {
-	result := make(chan error)
-	go func() {
-		// Never unlocked: the thread takes its namespace with it. It outlives cmd, as Pdeathsig needs.
-		runtime.LockOSThread()
-		err := os.NewSyscallError("unshare", syscall.Unshare(syscall.CLONE_NEWUTS))
-		if err == nil {
-			err = os.NewSyscallError("sethostname", syscall.Sethostname([]byte(buildHostname)))
+	// The thread outlives cmd, as Pdeathsig needs.
+	return thread.Run(func() error {
+		if err := syscall.Unshare(syscall.CLONE_NEWUTS); err != nil {
+			return os.NewSyscallError("unshare", err)
 		}
-		if err == nil {
-			err = cmd.Run()
+		if err := syscall.Sethostname([]byte(buildHostname)); err != nil {
+			return os.NewSyscallError("sethostname", err)
 		}
-		result <- err
-	}()
-	return <-result
+		return cmd.Run()
+	})
 }
 
 // environment keeps the server's variables, its token among them, from the packages' scripts.

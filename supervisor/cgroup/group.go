@@ -3,10 +3,12 @@ package cgroup
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 )
 
 // Group is the cgroup of one sandbox.
@@ -80,4 +82,28 @@ func (g Group) Remove() error {
 		dirs[i] = path.Join(dirs[i], g.name)
 	}
 	return Remove(dirs)
+}
+
+// Processes returns the ids of the group's processes.
+func (g Group) Processes() ([]int, error) { return cgroups.GetAllPids(g.dir("pids")) }
+
+// OnlyProcess returns a pidfd for the group's one process, which the caller must close.
+func (g Group) OnlyProcess() (int, error) {
+	pids, err := g.Processes()
+	if err != nil {
+		return -1, err
+	}
+	if len(pids) != 1 {
+		return -1, fmt.Errorf("the cgroup has %d processes, not one", len(pids))
+	}
+	pidfd, err := unix.PidfdOpen(pids[0], 0)
+	if err != nil {
+		return -1, fmt.Errorf("take hold of the cgroup's process: %w", err)
+	}
+	// The pid may have been reused before it was held.
+	if members, _ := g.Processes(); !slices.Equal(members, pids) {
+		unix.Close(pidfd)
+		return -1, fmt.Errorf("process %d has left the cgroup", pids[0])
+	}
+	return pidfd, nil
 }

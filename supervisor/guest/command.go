@@ -76,7 +76,7 @@ func (g *guest) startCommand(id uint32, request wire.ExecRequest, script string)
 }
 
 // pump moves output from the pipe until the shell has exited, and not until
-// the pipe is closed, which a job in the background may never do.
+// the pipe is closed, which a process started with & may never do.
 func (c *command) pump(pipe *os.File, exited <-chan wire.Exit, cancelExposure func() bool) {
 	defer c.stdio.close()
 	err := c.forward(pipe)
@@ -141,8 +141,8 @@ func unreadBytes(pipe *os.File) int64 {
 // discarded is written by every discard and read by none.
 var discarded [64 << 10]byte
 
-// discard keeps a background job's pipe open, or its next write would kill it.
-// The pause holds a job that prints for ever to a few MB a second.
+// discard keeps the pipe of a process started with & open, or its next write would kill it.
+// The pause holds one that prints for ever to a few MB a second.
 func discard(pipe *os.File) {
 	for {
 		if _, err := pipe.Read(discarded[:]); err != nil {

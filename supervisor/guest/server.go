@@ -200,6 +200,6 @@ func (s *server) reply(request, reply wire.Frame, err error) {
 		delete(s.streams, request.Stream)
 		s.mu.Unlock()
 	}
-	// If the supervisor is gone, serve reads the end of the channel and returns.
+	// If the supervisor is gone, serve reads the end of the channel or the next one's resync.
 	_ = s.replies.Write(reply)
 }

@@ -12,7 +12,7 @@ import (
 // InNewNet calls f on a thread that is never used again, in a new network
 // namespace. The namespace lasts as long as the sockets and files that f opens on it.
 func InNewNet(f func() error) error {
-	return thread.Spare(func() error {
+	return thread.Run(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("make a network namespace: %w", err)
 		}
@@ -31,7 +31,7 @@ func NewNet() (netns *os.File, err error) {
 
 // NetOf returns the network namespace of the process behind pidfd.
 func NetOf(pidfd int) (netns *os.File, err error) {
-	err = thread.Spare(func() (err error) {
+	err = thread.Run(func() (err error) {
 		if err := unix.Setns(pidfd, unix.CLONE_NEWNET); err != nil {
 			return fmt.Errorf("enter the network namespace: %w", err)
 		}

@@ -11,7 +11,7 @@ import (
 // Visit sets sysctls in the IPC namespace of the process behind pidfd, and then
 // calls f in its mount namespace, all on a thread that is never used again.
 func Visit(pidfd int, sysctls map[string]string, f func() error) error {
-	return thread.Spare(func() error { return visit(pidfd, sysctls, f) })
+	return thread.Run(func() error { return visit(pidfd, sysctls, f) })
 }
 
 func visit(pidfd int, sysctls map[string]string, f func() error) error {

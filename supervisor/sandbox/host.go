@@ -1,6 +1,6 @@
 // Package sandbox starts, drives and removes single sandboxes, and keeps the
-// state folder in which a later start finds what a crash left. It knows
-// nothing of owners or lifetimes.
+// state folder in which a later start finds what to sweep or to adopt. It stores
+// a session's owner and lifetime, and leaves decisions about them to its caller.
 package sandbox
 
 import (

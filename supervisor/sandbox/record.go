@@ -12,7 +12,7 @@ import (
 
 // Places in the state folder.
 const (
-	cgroupsFile  = "cgroups.json"
+	cgroupsFile  = "cgroups.json" // loombox run looks for it too
 	sandboxesDir = "sandboxes"
 	// In a sandbox's folder.
 	recordFile  = "record.json"

@@ -62,7 +62,10 @@ func (c *Client) List(ctx context.Context) (sessions []Session, unanswered []str
 
 // Close ends a session. If it had ended before, the error is ErrNoSession.
 func (c *Client) Close(ctx context.Context, id string) error {
-	result, err := call[struct{ Closed bool }](ctx, c, "sandbox_close", map[string]string{"session_id": id})
+	type args struct {
+		ID string `json:"session_id"`
+	}
+	result, err := call[struct{ Closed bool }](ctx, c, "sandbox_close", args{id})
 	if err == nil && !result.Closed {
 		return ErrNoSession
 	}
