@@ -30,7 +30,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 # A regular expression that picks tests: make test-integration RUN=Image
 RUN ?= .
 
-.PHONY: build run test test-unit test-integration test-runsc test-shim test-kata test-soak test-suite test-programs test-vm soak bench fuzz conformance vet lint install dist clean build-deps
+.PHONY: build run test test-unit test-integration test-runsc test-shim test-kata test-soak test-suite test-programs test-vm test-kube soak bench fuzz conformance vet lint install dist clean build-deps
 .NOTPARALLEL:
 
 build: build-deps
@@ -59,9 +59,9 @@ test-runsc: test-programs
 test-shim: test-programs
 	@$(call suite,kata,$(PROGRAMS)/containerd-shim-runc-v2,$(SAME_EVERYWHERE)|^TestToolbox)
 
-# Needs KVM, and Kata's shim on root's PATH or in KATA_SHIM.
+# Needs KVM, and Kata's shim on root's PATH or in KATA_SHIM. Kata has no live restore.
 test-kata: test-suite
-	@$(call suite,kata,$(KATA_SHIM),$(SAME_EVERYWHERE))
+	@$(call suite,kata,$(KATA_SHIM),$(SAME_EVERYWHERE)|^TestRestore)
 
 # Compiled as the user, whose PATH and caches have Go; run as root.
 test-suite: build
@@ -88,6 +88,12 @@ test-vm: build
 	$(GO) test -c -tags integration,vm,$(TAGS) -o .cache/vm.test ./integration/vm
 	cd integration/vm && $(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" LOOMBOX_TEST_BIN=../../bin \
 		LOOMBOX_TEST_VM_SUITE=../../.cache/vm-suite.test ../../.cache/vm.test -test.v -test.timeout 30m
+
+# Needs micromamba on PATH.
+test-kube: build
+	@deploy/deps.sh toolbox test
+	$(GO) test -c -tags integration,kube,$(TAGS) -o .cache/kube.test ./integration
+	cd integration && $(SUDO) env PATH="$$PATH:/usr/sbin:/sbin" ../.cache/kube.test -test.v -test.run '^TestKube'
 
 soak: build
 	@deploy/deps.sh test

@@ -65,6 +65,7 @@ for job; do
 		have podman || missing podman podman podman
 		have runc || test -x /usr/sbin/runc || missing runc runc runc
 		have docker-registry || missing docker-registry docker-distribution distribution
+		have mke2fs || test -x /sbin/mke2fs || missing e2fsprogs e2fsprogs e2fsprogs
 		have systemd-analyze || missing systemd systemd systemd
 		;;
 	bench)

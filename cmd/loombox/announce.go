@@ -35,7 +35,7 @@ func (s *serveSettings) announce(listener net.Addr) (*remote.Announcement, error
 	}
 	announcement, err := remote.Announce(s.sandbox.StateDir, access)
 	if errors.Is(err, syscall.ENOSPC) {
-		log.Warn("commands on this host will need --url to find the server", "error", err)
+		log.Warn("commands on this host need --url to find the server until it is ready", "error", err)
 	} else if err != nil {
 		return nil, fmt.Errorf("SANDBOX_STATE_DIR: %w", err)
 	}

@@ -155,6 +155,9 @@ func (c *serveCmd) serve(ctx context.Context, s serveSettings, log *slog.Logger)
 	if err = c.startWhenRoom(running, store, sessions, log); running.Err() != nil {
 		err = nil // interrupted, not failed
 	} else if err == nil {
+		if err := announcement.Retry(); err != nil {
+			log.Warn("commands on this host need --url to find the server", "error", err)
+		}
 		<-running.Done()
 	}
 

@@ -54,8 +54,18 @@ type Announcement struct {
 
 // Announce lets root's commands find the server that holds stateDir.
 func Announce(stateDir string, access Access) (*Announcement, error) {
-	a := &Announcement{path: filepath.Join(stateDir, recordName)}
-	return a, a.write(record{Version: recordVersion, Instance: rand.Text(), Access: access})
+	a := &Announcement{path: filepath.Join(stateDir, recordName), record: record{Version: recordVersion, Instance: rand.Text(), Access: access}}
+	return a, a.Retry()
+}
+
+// Retry writes the record if Announce could not.
+func (a *Announcement) Retry() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.held != nil {
+		return nil
+	}
+	return a.write(a.record)
 }
 
 // Pin makes clients accept this certificate only. They look during the
