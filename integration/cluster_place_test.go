@@ -184,6 +184,34 @@ func TestClusterWithANodeKilled(t *testing.T) {
 	assertRetired()
 }
 
+func TestClusterFindsWhatANodeHadBeforeItJoined(t *testing.T) {
+	t.Parallel()
+	_, nodes := newCluster(t, 2, "SANDBOX_LIVE_RESTORE=1")
+	asker, veteran := nodes[0], nodes[1]
+	veteran.start(t, "SANDBOX_PEERS", "SANDBOX_NODE_NAME")
+	nameless := veteran.open(t, args{"workspace": "old"})
+	veteran.Kill(t)
+	veteran.start(t, "SANDBOX_PEERS", "SANDBOX_NODE_NAME=former")
+	misnamed := veteran.open(t, args{})
+	veteran.Kill(t)
+
+	asker.start(t)
+	harness.Fails(t, asker.Call(t, "sandbox_close", args{"session_id": nameless}), "may be on a node that did not answer")
+	veteran.start(t)
+	for _, id := range []string{nameless, misnamed} {
+		harness.Equal(t, "on its node", veteran.run(t, id, "echo kept | tee note"), "kept")
+		transferTo(t, io.Discard, asker.Server, http.StatusOK, http.MethodGet, id+"/files/note", nil)
+		harness.Fails(t, asker.with("X-Loom-Tenant", "other").Call(t, "sandbox_touch", args{"session_id": id}))
+		asker.close(t, id)
+	}
+	harness.Mentions(t, harness.OK(t, asker.Call(t, "sandbox_close", args{"session_id": nameless})), "no such session")
+
+	veteran.Stop(t)
+	veteran.start(t, "SANDBOX_WORKSPACE_ROOT")
+	harness.Fails(t, asker.Call(t, "sandbox_open", args{"workspace": "old"}), "without SANDBOX_WORKSPACE_ROOT (n1)")
+	harness.Equal(t, "holders", holders(t, nodes, "old"), "n1")
+}
+
 func TestClusterWithANodeUnplugged(t *testing.T) {
 	t.Parallel()
 	_, nodes := newCluster(t, 2)

@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"loombox/integration/harness"
 	"loombox/integration/testnet"
 )
@@ -48,6 +50,8 @@ func TestClusterForwards(t *testing.T) {
 	t.Run("tools", func(t *testing.T) { testForwardedTools(t, s, entry, owner) })
 	t.Run("routes", func(t *testing.T) { testForwardedRoutes(t, s, entry) })
 	t.Run("progress", func(t *testing.T) { testForwardedProgress(t, s, entry) })
+
+	t.Run("the official client", func(t *testing.T) { testForwardedSDK(t, s, entry) })
 
 	t.Run("batch", func(t *testing.T) {
 		const call = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"sandbox_exec","arguments":{"session_id":%q,"command":"echo %s"}}}`
@@ -209,6 +213,28 @@ func testForwardedProgress(t *testing.T, s *harness.Session, entry *clusterNode)
 	harness.Mentions(t, events[0], `{"progressToken":"tok","progress":1,"message":"a"}`)
 	harness.Mentions(t, events[1], `{"progressToken":"tok","progress":2,"message":"b"}`)
 	harness.Mentions(t, events[2], `"id":"mine"`, `"output":"ab"`)
+}
+
+func testForwardedSDK(t *testing.T, s *harness.Session, entry *clusterNode) {
+	for _, revision := range []string{"2025-06-18", "2026-07-28"} {
+		transport := &mcp.StreamableClientTransport{
+			Endpoint: entry.Client.URL, HTTPClient: &http.Client{Transport: bearer(harness.Token), Timeout: harness.Patience},
+		}
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "cluster", Version: "1"}, nil).
+			Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+		harness.Check(t, err)
+		listed, err := session.ListTools(t.Context(), nil)
+		harness.Check(t, err)
+		c := sdk{session, map[string]*mcp.Tool{}}
+		for _, tool := range listed.Tools {
+			c.tools[tool.Name] = tool
+		}
+		harness.Equal(t, "output", harness.OK(t, c.call(t, "sandbox_exec", args{"session_id": s.ID, "command": "printf far"})), "far")
+		harness.Fails(t, c.call(t, "sandbox_exec", args{"session_id": s.ID, "command": "false"}), "[exit: 1]")
+		harness.Fails(t, c.call(t, "sandbox_read", args{"session_id": s.ID, "path": "absent"}), "absent")
+		harness.Mentions(t, harness.OK(t, c.call(t, "sandbox_list", args{})), s.ID)
+		harness.Check(t, session.Close())
+	}
 }
 
 func TestClusterOverTLS(t *testing.T) {

@@ -26,23 +26,11 @@ const (
 	replyRoom   = 64 << 20
 )
 
-// owner returns the node that has a session, or nil for this one.
-func (s *Server) owner(c caller, id string) (*cluster.Member, error) {
-	if s.cluster == nil {
-		return nil, nil
-	}
-	member, err := s.cluster.Find(supervisor.NodeOf(id))
-	if member != nil && c.forwarded {
-		return nil, fmt.Errorf("the session is on node %s, and a request with the header %s is not forwarded", member.Node, cluster.HopHeader)
-	}
-	return member, err
-}
-
 // forwardToOwner answers a call on another node's session. It returns nil for any other call.
 func (s *Server) forwardToOwner(ctx context.Context, c *call, tool string) *mcpgo.CallToolResult {
 	given, _ := c.arguments.(map[string]any)
 	id, _ := given["session_id"].(string)
-	member, err := s.owner(c.caller, id)
+	member, err := s.owner(ctx, c.caller, id)
 	if member == nil && err == nil {
 		return nil
 	}

@@ -26,7 +26,7 @@ func (s *Server) relayed(name string, local http.HandlerFunc) http.HandlerFunc {
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		start, c := time.Now(), call{caller: callerOf(r.Context()), session: chi.URLParam(r, "id")}
-		member, err := s.owner(c.caller, c.session)
+		member, err := s.owner(r.Context(), c.caller, c.session)
 		if member == nil && err == nil {
 			local(w, r)
 			return

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 	mcpserver "github.com/mark3labs/mcp-go/server"
@@ -19,6 +20,9 @@ import (
 // callsPath is where a node counts the caller's calls that a cancellation would name.
 const callsPath = "/v1/node/calls"
 
+// cancelPatience is how long a cancellation may take to find its call.
+const cancelPatience = 30 * time.Second
+
 // nodeRoutes answers the questions that members put to each other.
 func (s *Server) nodeRoutes(open, authenticated chi.Router) {
 	open.Get(cluster.IdentityPath, func(w http.ResponseWriter, _ *http.Request) {
@@ -26,6 +30,9 @@ func (s *Server) nodeRoutes(open, authenticated chi.Router) {
 	})
 	authenticated.Get(cluster.WorkspacePath, func(w http.ResponseWriter, r *http.Request) {
 		s.cluster.ServeWorkspace(w, r, s.sessions, callerOf(r.Context()).who)
+	})
+	authenticated.Get(sessionPath, func(w http.ResponseWriter, r *http.Request) {
+		cluster.Reply(w, s.holds(callerOf(r.Context()).who, r.URL.Query().Get("id")))
 	})
 	authenticated.Get(callsPath, func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
@@ -42,7 +49,7 @@ func span[R result](ctx context.Context, s *Server, c *call, tool string) (resul
 	if !s.spans(c.caller) {
 		return nil, nil, nil
 	}
-	answers, silent := cluster.AskAll(s.cluster.Survey(), func(m *cluster.Member) (forwardedResult, error) {
+	answers, silent := cluster.AskAll(ctx, s.cluster.Survey(), func(ctx context.Context, m *cluster.Member) (forwardedResult, error) {
 		return s.forward(ctx, &call{arguments: c.arguments}, m, tool, c.credentials())
 	})
 	for _, answer := range answers {
@@ -88,9 +95,10 @@ func (s *Server) cancel(ctx context.Context, key callKey) {
 		s.calls.cancel(key)
 		return
 	}
-	ctx = context.WithoutCancel(ctx) // a notification's sender need not wait
+	ctx, done := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience) // a notification's sender need not wait
+	defer done()
 	uri := callsPath + "?" + url.Values{"client": {key.client}, "request": {key.request}}.Encode()
-	answers, _ := cluster.AskAll(s.cluster.Survey(), func(m *cluster.Member) (count int, err error) {
+	answers, _ := cluster.AskAll(ctx, s.cluster.Survey(), func(ctx context.Context, m *cluster.Member) (count int, err error) {
 		err = m.Ask(ctx, uri, c.credentials(), &count)
 		return count, err
 	})

@@ -37,7 +37,10 @@ func (f clusterFlags) apply(s *serveSettings) error {
 		return c.err
 	}
 
-	cfg := &cluster.Config{Node: node, StateDir: s.sandbox.StateDir, Drain: s.drain, TLS: f.peerTLS(&c, s.keyPair != nil)}
+	cfg := &cluster.Config{
+		Node: node, StateDir: s.sandbox.StateDir, NoWorkspaces: s.sandbox.WorkspaceRoot == "",
+		Drain: s.drain, TLS: f.peerTLS(&c, s.keyPair != nil),
+	}
 	var err error
 	cfg.Peers, err = cluster.ParsePeers(f.Peers)
 	c.check("PEERS", err)

@@ -177,7 +177,7 @@ type Answer[T any] struct {
 
 // AskAll asks the members of a view at once. It returns the answers, and the
 // names of all nodes that gave none.
-func AskAll[T any](view *View, ask func(*Member) (T, error)) (answers []Answer[T], silent []string) {
+func AskAll[T any](ctx context.Context, view *View, ask func(context.Context, *Member) (T, error)) (answers []Answer[T], silent []string) {
 	var (
 		mu     sync.Mutex
 		asking sync.WaitGroup
@@ -185,7 +185,10 @@ func AskAll[T any](view *View, ask func(*Member) (T, error)) (answers []Answer[T
 	silent = slices.Clone(view.Silent)
 	for _, m := range view.Members {
 		asking.Go(func() {
-			value, err := ask(m)
+			// One that gives its name and nothing else must not hold up the others' answers.
+			ctx, cancel := context.WithTimeout(ctx, 2*m.timing.patience)
+			defer cancel()
+			value, err := ask(ctx, m)
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {

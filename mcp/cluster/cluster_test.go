@@ -119,6 +119,44 @@ func TestTwoMembersWithOneNameAreNotUsed(t *testing.T) {
 	for m := range a.Ready() {
 		t.Errorf("%s was offered an open", m.Node)
 	}
+
+	twin.server.Close()
+	for _, n := range []*node{a, b} {
+		_, err := n.locate(t, "w")
+		wantError(t, err, "did not answer ("+twin.server.Listener.Addr().String()+")")
+	}
+}
+
+func TestANodeWithoutItsFolderDoesNotSayNo(t *testing.T) {
+	a, b := newNode(t, "a"), newNode(t, "b")
+	b.cfg.NoWorkspaces = true
+	a.workspaces.Store("old", true)
+	a.start(t, b)
+	b.start(t, a)
+	_, err := a.locate(t, "new")
+	wantError(t, err, "without SANDBOX_WORKSPACE_ROOT (b)")
+	if place, err := b.locate(t, "new"); err != nil || place.Member != nil || place.Release != nil {
+		t.Errorf("b's own open must be the one to refuse: %v, %v", place, err)
+	}
+	if place, err := b.locate(t, "old"); place.Member == nil {
+		t.Errorf("b did not find a's workspace: %v", err)
+	}
+}
+
+func TestAMemberThatGivesOnlyItsNameIsNotWaitedFor(t *testing.T) {
+	a, b := newNode(t, "a"), newNode(t, "b")
+	a.timing.patience = 10 * time.Millisecond
+	b.HandleFunc("/stuck", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	_, silent := AskAll(t.Context(), a.start(t, b).Survey(), func(ctx context.Context, m *Member) (struct{}, error) {
+		resp, err := m.Do(ctx, Request{Method: http.MethodPost, URI: "/stuck"})
+		if err == nil {
+			resp.Body.Close()
+		}
+		return struct{}{}, err
+	})
+	if fmt.Sprint(silent) != "[b]" {
+		t.Errorf("silent: %v", silent)
+	}
 }
 
 func TestACallIsSentOnceAndFollowsNoRedirect(t *testing.T) {

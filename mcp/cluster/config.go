@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const (
@@ -30,6 +32,8 @@ type Config struct {
 	Peers    []Peer
 	Retired  []string // nodes that are no longer waited for
 	StateDir string
+	// NoWorkspaces is whether this node runs without a folder for them.
+	NoWorkspaces bool
 	// TLS, if set, is how members are verified: each under its Peer's host.
 	TLS *tls.Config
 	// Drain is how long forwarded calls may go on once this node stops listening.
@@ -73,7 +77,14 @@ func parseList[T comparable](list string, most int, parse func(string) (T, error
 	}
 	var all []T
 	for item := range strings.SplitSeq(list, ",") {
-		value, err := parse(strings.TrimSpace(item))
+		// Not skipped: it may be a member whose variable was unset.
+		if item = strings.TrimSpace(item); item == "" {
+			return nil, errors.New("the list has an empty entry; fill it in, or remove its comma")
+		}
+		if strings.ContainsFunc(item, unicode.IsSpace) {
+			return nil, fmt.Errorf("%.80q has a space; put commas between the entries", item)
+		}
+		value, err := parse(item)
 		if err != nil {
 			return nil, err
 		}
@@ -85,6 +96,9 @@ func parseList[T comparable](list string, most int, parse func(string) (T, error
 }
 
 func parsePeer(item string) (Peer, error) {
+	if strings.Contains(item, "://") {
+		return Peer{}, fmt.Errorf("%.80q is a URL; give just HOST or HOST:PORT", item)
+	}
 	host, port, err := net.SplitHostPort(item)
 	var number uint64
 	if err == nil {

@@ -29,6 +29,13 @@ func TestParsePeers(t *testing.T) {
 	}
 }
 
+func TestASlipInTheListIsNamed(t *testing.T) {
+	for list, advice := range map[string]string{"a,b,": "empty entry", "a:1 b:1": "put commas", "http://a": "is a URL", "https://a:1/": "is a URL"} {
+		_, err := ParsePeers(list)
+		wantError(t, err, advice)
+	}
+}
+
 func TestAPeerIsOnlyEverAURLsHost(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		peers, _ := ParsePeers(rapid.StringMatching(`[ab1.:\[\]/@#?%]{1,6}`).Draw(t, "list"))

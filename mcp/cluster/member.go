@@ -80,12 +80,12 @@ type Member struct {
 
 	ready  bool
 	link   *link
-	answer time.Duration
+	timing timing
 	log    *slog.Logger
 }
 
 func (c *Cluster) member(l *link, node string) *Member {
-	return &Member{Node: node, link: l, answer: c.timing.answer, log: c.log}
+	return &Member{Node: node, link: l, timing: c.timing, log: c.log}
 }
 
 // A NoAnswerError means that a node could not be reached, or broke off.
@@ -179,7 +179,7 @@ func (b body) Close() error {
 // Ask puts a short question that changes nothing, and decodes the JSON answer.
 func (m *Member) Ask(ctx context.Context, uri string, header http.Header, answer any) error {
 	// The member may first have to wait for a survey, unless this is one.
-	wait := m.answer
+	wait := m.timing.answer
 	if uri != IdentityPath {
 		wait *= 3
 	}

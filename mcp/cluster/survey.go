@@ -151,6 +151,8 @@ func (c *Cluster) tally(listed []*link, unresolved []string) *View {
 		expected = append(expected, cmp.Or(l.identity.Node, l.addr.String()))
 		if !l.silent {
 			expected = append(expected, l.identity.Nodes...)
+		} else if instance, taken := instances[l.identity.Node]; taken && instance != l.identity.Instance {
+			expected = append(expected, l.addr.String()) // its namesake cannot speak for its disk
 		}
 	}
 	for _, node := range expected {

@@ -62,6 +62,7 @@ func (c *claims) has(w Workspace) bool {
 type holding struct {
 	Held    bool     `json:"held"`
 	Claimed bool     `json:"claimed"`
+	Blind   bool     `json:"blind"` // it has no folder to look in
 	Nodes   []string `json:"nodes"` // that it will remember
 }
 
@@ -74,7 +75,7 @@ func (c *Cluster) ServeWorkspace(w http.ResponseWriter, r *http.Request, store S
 	}
 	// The claim comes first, because it is released only once the folder exists.
 	asked := Workspace{owner, query.Get("name")}
-	answer := holding{Claimed: c.claims.has(asked), Nodes: view.remembered}
+	answer := holding{Claimed: c.claims.has(asked), Blind: c.cfg.NoWorkspaces, Nodes: view.remembered}
 	var err error
 	if answer.Held, err = store.HasWorkspace(owner, asked.Name); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -123,6 +124,11 @@ func (c *Cluster) Locate(ctx context.Context, store Store, w Workspace, header h
 				w.Name, strings.Join(found.holders, ", "))
 		case len(found.holders) == 1:
 			return Place{Member: found.holder}, nil
+		case c.cfg.NoWorkspaces:
+			return Place{}, nil // whose refusal says so
+		case len(found.blind) > 0:
+			return Place{}, fmt.Errorf("the workspace %s may be on a node that runs without SANDBOX_WORKSPACE_ROOT (%s), so it was not created; an operator must set that on every node",
+				w.Name, strings.Join(found.blind, ", "))
 		case len(found.silent) > 0:
 			return Place{}, fmt.Errorf("the workspace %s may be on a node that did not answer (%s), so it was not created; try again later",
 				w.Name, strings.Join(found.silent, ", "))
@@ -147,6 +153,8 @@ func (c *Cluster) Locate(ctx context.Context, store Store, w Workspace, header h
 type findings struct {
 	holder                  *Member
 	holders, rivals, silent []string
+	// blind nodes may have it on a disk that they were not told of at this start.
+	blind []string
 	// strangers would not miss this node, and might create a second copy in its absence.
 	strangers []string
 }
@@ -159,7 +167,7 @@ func (c *Cluster) search(ctx context.Context, store Store, w Workspace, header h
 	}
 	uri := WorkspacePath + "?" + url.Values{"name": {w.Name}, "from": {c.cfg.Node}}.Encode()
 	view := c.Survey()
-	answers, silent := AskAll(view, func(m *Member) (h holding, err error) {
+	answers, silent := AskAll(ctx, view, func(ctx context.Context, m *Member) (h holding, err error) {
 		err = m.Ask(ctx, uri, header, &h)
 		return h, err
 	})
@@ -169,6 +177,9 @@ func (c *Cluster) search(ctx context.Context, store Store, w Workspace, header h
 		}
 		if a.Value.Claimed {
 			f.rivals = append(f.rivals, a.From.Node)
+		}
+		if a.Value.Blind {
+			f.blind = append(f.blind, a.From.Node)
 		}
 		if !slices.Contains(a.Value.Nodes, c.cfg.Node) {
 			f.strangers = append(f.strangers, a.From.Node)
