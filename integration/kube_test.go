@@ -94,6 +94,11 @@ func testPodSettings(t *testing.T, pod kubePod, headless string) {
 	for i, n := range nodes {
 		fields, root := map[string]string{"metadata.name": fmt.Sprint("loombox-", i), "metadata.namespace": "loombox"}, t.TempDir()
 		n.config.Env = []string{"SANDBOX_LISTEN_ADDR", "SANDBOX_AUTH_TOKEN"}
+		n.config.State = filepath.Join(root, "var/lib/loombox")
+		for _, mount := range container.VolumeMounts {
+			harness.Check(t, os.MkdirAll(filepath.Join(root, mount.MountPath), 0o700))
+			harness.Check(t, os.Chmod(filepath.Join(root, mount.MountPath), 0o777)) // as a provisioner may
+		}
 		var references []string
 		for _, variable := range container.Env {
 			value := strings.NewReplacer(references...).Replace(variable.Value) + fields[variable.ValueFrom.FieldRef.FieldPath]
@@ -101,16 +106,20 @@ func testPodSettings(t *testing.T, pod kubePod, headless string) {
 			if filepath.IsAbs(value) {
 				mounted := slices.ContainsFunc(container.VolumeMounts, func(m struct{ MountPath string }) bool { return strings.HasPrefix(value, m.MountPath+"/") })
 				harness.Equal(t, value+" is on a volume", mounted, true)
-				value = filepath.Join(root, filepath.Base(value))
+				value = filepath.Join(root, value)
 			}
-			if variable.Name == "SANDBOX_DRAIN_TIMEOUT" {
+			switch variable.Name {
+			case "SANDBOX_STATE_DIR":
+				n.config.State = value
+			case "SANDBOX_AUTH_TOKEN_FILE":
+				harness.Check(t, os.WriteFile(value, []byte(harness.Token), 0o400))
+			case "SANDBOX_DRAIN_TIMEOUT":
 				drain, err := time.ParseDuration(value)
 				harness.Check(t, err)
 				harness.Equal(t, "the grace covers the drain and a forwarded call", drain+5*time.Minute < time.Duration(pod.TerminationGracePeriodSeconds)*time.Second, true)
 			}
 			n.config.Env = append(n.config.Env, variable.Name+"="+value)
 		}
-		harness.Check(t, os.WriteFile(filepath.Join(root, "token"), []byte(harness.Token), 0o400))
 		n.start(t)
 		n.Client.Token = harness.Token
 		if strings.Contains(n.Log(), "is ignored") {

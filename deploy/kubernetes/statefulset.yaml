@@ -21,7 +21,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       affinity:
-        # Two pods on one host would give their sessions the same host uids.
+        # Two pods on one host could give their sessions the same host uids.
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             - topologyKey: kubernetes.io/hostname
@@ -54,6 +54,9 @@ spec:
               value: loombox-peers.$(POD_NAMESPACE).svc.cluster.local.
             - name: SANDBOX_AUTH_TOKEN_FILE
               value: /etc/loombox/secret/token
+            # Not the volume's top, which some provisioners leave writable by all.
+            - name: SANDBOX_STATE_DIR
+              value: /var/lib/loombox/state
             - name: SANDBOX_WORKSPACE_ROOT
               value: /srv/loombox/workspaces
             - name: SANDBOX_DRAIN_TIMEOUT
