@@ -43,7 +43,7 @@ put_docs() {
 
 name=loombox-$version-linux-$arch
 install -D -m 0755 -t "$stage/$name/bin" "$bin/loombox" "$bin/loombox-guest"
-install -D -m 0644 -t "$stage/$name/deploy" "$deploy/loombox.service" "$deploy/loombox.env"
+install -D -m 0644 -t "$stage/$name/deploy" "$deploy"/*.service "$deploy/loombox.env"
 install -D -m 0644 -t "$stage/$name/deploy/kubernetes" "$deploy"/kubernetes/*.yaml
 put_docs "$stage/$name"
 tar -C "$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" -czf "$stage/$name.tar.gz" "$name"
@@ -52,7 +52,9 @@ root=$stage/deb deb=loombox_${version}_$arch.deb
 install -D -m 0755 -t "$root/usr/bin" "$bin/loombox" "$bin/loombox-guest"
 install -D -m 0644 -t "$root/etc/loombox" "$deploy/loombox.env"
 install -d "$root/usr/lib/systemd/system"
-sed 's|^ExecStart=/usr/local/|ExecStart=/usr/|' "$deploy/loombox.service" >"$root/usr/lib/systemd/system/loombox.service"
+for unit in loombox.service loombox-sessions.service; do
+	sed 's|=/usr/local/bin/|=/usr/bin/|' "$deploy/$unit" >"$root/usr/lib/systemd/system/$unit"
+done
 put_docs "$root/usr/share/doc/loombox"
 size=$(du -sk --apparent-size "$root" | cut -f 1)
 install -D -m 0755 -t "$root/DEBIAN" "$deploy/debian/postinst" "$deploy/debian/prerm" "$deploy/debian/postrm"

@@ -51,12 +51,17 @@ func installedText(t *testing.T, path string) string {
 // unitOf verifies a unit whose program is installed under root, and returns its command line.
 func unitOf(t *testing.T, path, root string) harness.Config {
 	t.Helper()
-	text := strings.Replace(installedText(t, path), "\nExecStart=", "\nExecStart="+root, 1)
+	dir, rooted := t.TempDir(), strings.NewReplacer("\nExecStart=", "\nExecStart="+root, "\nExecStop=", "\nExecStop="+root)
+	verify := []string{"verify"}
+	for _, name := range []string{"loombox.service", "loombox-sessions.service"} {
+		moved := filepath.Join(dir, name)
+		harness.Check(t, os.WriteFile(moved, []byte(rooted.Replace(installedText(t, filepath.Join(filepath.Dir(path), name)))), 0o644))
+		verify = append(verify, moved)
+	}
+	text := installedText(t, verify[1])
 	harness.Mentions(t, text, "\nDelegate=yes\n")
-	moved := filepath.Join(t.TempDir(), "loombox.service")
-	harness.Check(t, os.WriteFile(moved, []byte(text), 0o644))
 	// An unknown key is only a warning, and the host's own units may have some too.
-	if out := deployCommand(t, "systemd-analyze", "verify", moved); strings.Contains(out, "loombox") {
+	if out := deployCommand(t, "systemd-analyze", verify...); strings.Contains(out, "loombox") {
 		t.Errorf("systemd-analyze verify:\n%s", out)
 	}
 
