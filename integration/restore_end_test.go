@@ -4,6 +4,8 @@ package integration
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -119,6 +121,7 @@ func TestRestoreIsNotHeldUpByASlowGuest(t *testing.T) {
 	slow = slow.On(srv)
 	harness.Fails(t, slow.Exec(t, "true"), "restarting")
 	harness.Fails(t, slow.Call(t, "sandbox_close", nil), "restarting")
+	transferTo(t, io.Discard, srv, http.StatusServiceUnavailable, http.MethodGet, slow.ID+"/archive", nil)
 	signalAll(box, syscall.SIGCONT)
 	harness.Eventually(t, "the slow one is adopted", func() bool { return !slow.Exec(t, "true").IsError })
 }
@@ -180,7 +183,7 @@ func TestDrainWaitsForSessions(t *testing.T) {
 	harness.Check(t, syscall.Kill(srv.PID(), syscall.SIGTERM))
 	harness.Eventually(t, "the server is not ready", func() bool {
 		status, _ := srv.Get(t, "/readyz")
-		return status == 503
+		return status == http.StatusServiceUnavailable
 	})
 	harness.Fails(t, srv.Call(t, "sandbox_open", args{}), "about to stop", "try again later")
 	harness.Equal(t, "a command meanwhile", s.Run(t, "echo served"), "served")

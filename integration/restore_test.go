@@ -162,13 +162,18 @@ func TestRestoreKeepsAnExposedServer(t *testing.T) {
 	first.Kill(t)
 
 	second := harness.StartWith(t, config)
-	s.On(second)
 	harness.Fails(t, second.Call(t, "sandbox_open", args{"expose": "app"}), "in use")
 	conn, r := visitByHand(t, "app", port, "/", upgradeHeader, 101)
 	fmt.Fprintln(conn, "ping")
 	echo, err := r.ReadString('\n')
 	harness.Check(t, err)
 	harness.Mentions(t, echo, "ping")
+
+	second.Leave(t)
+	third := harness.StartWith(t, harness.Config{State: config.State, Env: []string{liveRestore}})
+	if listed := harness.OK(t, third.Call(t, "sandbox_list", args{})); !strings.Contains(listed, s.On(third).ID) || strings.Contains(listed, "exposed") {
+		t.Errorf("a server that exposes nothing lists %s", listed)
+	}
 }
 
 // The new release has another guest and another image, and is started with another runtime.

@@ -43,7 +43,10 @@ func (s *Server) attachHandler() http.HandlerFunc {
 			http.Error(w, fmt.Sprintf("send the header 'Upgrade: %s' and no body", frame.Protocol), http.StatusUpgradeRequired)
 			return
 		}
-		if _, err := s.sessions.Touch(who, id); err != nil {
+		if _, err := s.sessions.Touch(who, id); errors.Is(err, supervisor.ErrRestarting) {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		} else if err != nil {
 			http.Error(w, err.Error(), http.StatusNotFound)
 			return
 		}

@@ -61,7 +61,7 @@ func (r execResult) text() string {
 
 func (s *Server) execTool() mcpserver.ServerTool {
 	return tool[execArgs, execResult]{
-		name:  "sandbox_exec",
+		name:  execName,
 		title: "Run a command",
 		description: "Run a command in a session and get stdout and stderr together; a failure ends with [exit: N]. " +
 			"Each call is a fresh bash: files persist, but cd and variables do not. " +
@@ -109,7 +109,7 @@ func (s *Server) exec(ctx context.Context, c *call, a execArgs) (execResult, err
 	case err != nil:
 		return execResult{}, err
 	case exit.TimedOut:
-		c.outcome = outcomeTimeout
+		c.outcome = OutcomeTimeout
 	case exit.Code != 0:
 		c.outcome = outcomeExit
 	}

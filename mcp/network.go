@@ -32,7 +32,7 @@ func (cfg Config) alias(asked string) (string, error) {
 }
 
 func (cfg Config) exposedHost(info supervisor.Info) string {
-	if info.Alias == "" {
+	if info.Alias == "" || cfg.Expose == nil { // an adopted session has its alias from an earlier server
 		return ""
 	}
 	return cfg.Expose.Domain.Host(info.Alias)

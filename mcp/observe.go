@@ -4,7 +4,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"loombox/mcp/internal/gate"
@@ -20,8 +19,9 @@ type Observer interface {
 // A Call is a finished use of a tool, or of a route that acts on a session.
 type Call struct {
 	// Tool is one of Server.Tools, and Outcome one of Outcomes.
-	Tool, Outcome string
-	Who           supervisor.Principal
+	Tool    string
+	Outcome Outcome
+	Who     supervisor.Principal
 	// Run and Session are as the caller sent them. For an open, Session is the new one.
 	Run, Session string
 	Took         time.Duration
@@ -69,13 +69,13 @@ func (s *Server) Tools() []string {
 }
 
 // Outcomes returns the ways in which a call of tool can end.
-func Outcomes(tool string) []string {
-	all := []string{string(outcomeOK), string(outcomeInvalid), string(outcomeError), string(outcomeCancelled)}
+func Outcomes(tool string) []Outcome {
+	all := []Outcome{outcomeOK, outcomeInvalid, outcomeError, outcomeCancelled}
 	switch tool {
-	case "sandbox_exec":
-		return append(all, string(outcomeExit), string(outcomeTimeout))
+	case execName:
+		return append(all, outcomeExit, OutcomeTimeout)
 	case routeAttach:
-		return append(all, string(outcomeExit))
+		return append(all, outcomeExit)
 	default:
 		return all
 	}
@@ -88,7 +88,7 @@ func DenialReasons() []string {
 
 func (cfg *Config) called(tool string, c *call, took time.Duration) {
 	for _, o := range cfg.Observers {
-		o.Called(Call{Tool: tool, Outcome: string(c.outcome), Who: c.who, Run: c.run, Session: c.session, Took: took, Detail: c.detail})
+		o.Called(Call{Tool: tool, Outcome: c.outcome, Who: c.who, Run: c.run, Session: c.session, Took: took, Detail: c.detail})
 	}
 }
 
@@ -96,12 +96,4 @@ func (cfg *Config) denied(r *http.Request, why gate.Reason) {
 	for _, o := range cfg.Observers {
 		o.Denied(Denial{Reason: string(why), RemoteAddr: r.RemoteAddr})
 	}
-}
-
-// A tally counts the bytes written to it.
-type tally struct{ atomic.Int64 }
-
-func (t *tally) Write(p []byte) (int, error) {
-	t.Add(int64(len(p)))
-	return len(p), nil
 }

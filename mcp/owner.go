@@ -50,9 +50,8 @@ func (s *Server) holds(who supervisor.Principal, id string) bool {
 // seek returns the member that holds a session, or else the nodes that did not say.
 func seek(ctx context.Context, view *cluster.View, c caller, id string) (_ *cluster.Member, silent []string) {
 	uri := sessionPath + "?" + url.Values{"id": {fmt.Sprintf("%.128s", id)}}.Encode()
-	answers, silent := cluster.AskAll(ctx, view, func(ctx context.Context, m *cluster.Member) (held bool, err error) {
-		err = m.Ask(ctx, uri, c.credentials(), &held)
-		return held, err
+	answers, silent := cluster.AskAll(ctx, view, func(ctx context.Context, m *cluster.Member) (bool, error) {
+		return cluster.Ask[bool](ctx, m, uri, c.credentials())
 	})
 	for _, answer := range answers {
 		if answer.Value {

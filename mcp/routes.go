@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -135,6 +136,9 @@ func (b uploadBody) Read(p []byte) (int, error) {
 }
 
 func transferStatus(err error) int {
+	if errors.Is(err, supervisor.ErrRestarting) {
+		return http.StatusServiceUnavailable
+	}
 	if failed, ok := errors.AsType[*supervisor.TransferError](err); ok {
 		switch failed.Fault {
 		case supervisor.FaultMissing:
@@ -166,4 +170,12 @@ func refuse(w http.ResponseWriter, r *http.Request, status int, err error) {
 	_ = conn.Flush()
 	_ = conn.SetReadDeadline(time.Now().Add(transferLinger))
 	_, _ = io.Copy(io.Discard, r.Body)
+}
+
+// A tally counts the bytes written to it.
+type tally struct{ atomic.Int64 }
+
+func (t *tally) Write(p []byte) (int, error) {
+	t.Add(int64(len(p)))
+	return len(p), nil
 }

@@ -14,6 +14,7 @@ import (
 // The tools that one node calls on another by name.
 const (
 	openName     = "sandbox_open"
+	execName     = "sandbox_exec"
 	listName     = "sandbox_list"
 	closeRunName = "sandbox_close_run"
 )
@@ -182,7 +183,7 @@ func (s *Server) list(c *call) listResult {
 			LastUsed:    timestamp(info.LastUsed),
 			ExpiresAt:   timestamp(info.Expires),
 			Workspace:   info.Workspace,
-			Exposed:     info.Alias != "",
+			Exposed:     s.cfg.exposedHost(info) != "",
 			ExposedHost: s.cfg.exposedHost(info),
 		})
 	}

@@ -6,39 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
-	"github.com/go-chi/chi/v5"
 	mcpserver "github.com/mark3labs/mcp-go/server"
 
 	"loombox/mcp/cluster"
 )
 
-// callsPath is where a node counts the caller's calls that a cancellation would name.
-const callsPath = "/v1/node/calls"
-
 // cancelPatience is how long a cancellation may take to find its call.
 const cancelPatience = 30 * time.Second
-
-// nodeRoutes answers the questions that members put to each other.
-func (s *Server) nodeRoutes(open, authenticated chi.Router) {
-	open.Get(cluster.IdentityPath, func(w http.ResponseWriter, _ *http.Request) {
-		s.cluster.ServeIdentity(w, s.sessions.Ready())
-	})
-	authenticated.Get(cluster.WorkspacePath, func(w http.ResponseWriter, r *http.Request) {
-		s.cluster.ServeWorkspace(w, r, s.sessions, callerOf(r.Context()).who)
-	})
-	authenticated.Get(sessionPath, func(w http.ResponseWriter, r *http.Request) {
-		cluster.Reply(w, s.holds(callerOf(r.Context()).who, r.URL.Query().Get("id")))
-	})
-	authenticated.Get(callsPath, func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		cluster.Reply(w, s.calls.count(callKey{callerOf(r.Context()).who, query.Get("client"), query.Get("request")}))
-	})
-}
 
 // spans is whether a request concerns the other nodes too.
 func (s *Server) spans(c caller) bool { return s.cluster != nil && !c.forwarded }
@@ -98,9 +76,8 @@ func (s *Server) cancel(ctx context.Context, key callKey) {
 	ctx, done := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience) // a notification's sender need not wait
 	defer done()
 	uri := callsPath + "?" + url.Values{"client": {key.client}, "request": {key.request}}.Encode()
-	answers, _ := cluster.AskAll(ctx, s.cluster.Survey(), func(ctx context.Context, m *cluster.Member) (count int, err error) {
-		err = m.Ask(ctx, uri, c.credentials(), &count)
-		return count, err
+	answers, _ := cluster.AskAll(ctx, s.cluster.Survey(), func(ctx context.Context, m *cluster.Member) (int, error) {
+		return cluster.Ask[int](ctx, m, uri, c.credentials())
 	})
 	answers = slices.DeleteFunc(answers, func(a cluster.Answer[int]) bool { return a.Value == 0 })
 	switch {

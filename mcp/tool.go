@@ -14,20 +14,21 @@ import (
 	"loombox/supervisor"
 )
 
-// An outcome is how a call ended, as the log tells it.
-type outcome string
+// An Outcome is how a call ended, as the log, the metrics and the audit log tell it.
+type Outcome string
 
 const (
-	outcomeOK        outcome = "ok"
-	outcomeInvalid   outcome = "invalid" // the arguments did not decode
-	outcomeError     outcome = "error"
-	outcomeCancelled outcome = "cancelled"
-	outcomeExit      outcome = "nonzero_exit"
-	outcomeTimeout   outcome = "timeout"
+	outcomeOK        Outcome = "ok"
+	outcomeInvalid   Outcome = "invalid" // the arguments did not decode
+	outcomeError     Outcome = "error"
+	outcomeCancelled Outcome = "cancelled"
+	outcomeExit      Outcome = "nonzero_exit"
+	// OutcomeTimeout is a command that was killed at its timeout.
+	OutcomeTimeout Outcome = "timeout"
 )
 
 // failure is the outcome of a call under ctx that returned an error.
-func failure(ctx context.Context) outcome {
+func failure(ctx context.Context) Outcome {
 	if ctx.Err() != nil {
 		return outcomeCancelled
 	}
@@ -38,7 +39,7 @@ func failure(ctx context.Context) outcome {
 type call struct {
 	caller
 	session string
-	outcome outcome // anything but outcomeOK sets isError
+	outcome Outcome // anything but outcomeOK sets isError
 	detail  Detail
 	events  *eventStream // nil unless the caller asked for progress
 

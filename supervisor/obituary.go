@@ -33,7 +33,7 @@ func (o *obituaries) explain(asker Principal, id string) error {
 	if entry, ok := o.byID[id]; ok && entry.owner == asker {
 		return endedError(id, entry.reason)
 	}
-	return fmt.Errorf("no such session %.64q; open a new one", id)
+	return fmt.Errorf("no such session %.128q; open a new one", id)
 }
 
 func endedError(id string, reason error) error {

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"time"
-	"unicode/utf8"
 
 	"loombox/mcp"
+	"loombox/mcp/internal/clip"
 	"loombox/spec"
 	"loombox/supervisor"
 )
@@ -40,9 +40,9 @@ type subject struct {
 type callLine struct {
 	head
 	subject
-	Tool       string  `json:"tool"`
-	Outcome    string  `json:"outcome"`
-	DurationMS float64 `json:"duration_ms"`
+	Tool       string      `json:"tool"`
+	Outcome    mcp.Outcome `json:"outcome"`
+	DurationMS float64     `json:"duration_ms"`
 
 	Command string `json:"command,omitempty"`
 	Action  string `json:"action,omitempty"`
@@ -102,11 +102,7 @@ func (l *callLine) bound(field, text string, limit int) string {
 		return text
 	}
 	l.Cut = append(l.Cut, field)
-	end := limit
-	for end > limit-utf8.UTFMax+1 && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end]
+	return string(clip.WholeEnd([]byte(text[:limit])))
 }
 
 type sessionLine struct {

@@ -49,7 +49,7 @@ type Cluster struct {
 	surveyed  time.Time  // when the last survey began
 	peers     []Peer     // each with its port
 	links     map[target]*link
-	memory    memory
+	roster    roster
 }
 
 // New returns a Cluster that knows no member until Start.
@@ -77,7 +77,7 @@ func (c *Cluster) Start(listening net.Addr) error {
 	for _, peer := range c.cfg.Peers {
 		c.peers = append(c.peers, Peer{peer.host, cmp.Or(peer.port, own.Port())})
 	}
-	if err := c.memory.load(c.cfg.StateDir, c.cfg.Retired); err != nil {
+	if err := c.roster.load(c.cfg.StateDir, c.cfg.Retired); err != nil {
 		return err
 	}
 	go func() {

@@ -263,7 +263,7 @@ func TestRivalsCreateOneCopy(t *testing.T) {
 
 func TestANodeThatWouldNotBeMissedCreatesNothing(t *testing.T) {
 	a, b, stranger := newNode(t, "a"), newNode(t, "b"), newNode(t, "c")
-	obstacle := filepath.Join(b.cfg.StateDir, memoryFile+".new")
+	obstacle := filepath.Join(b.cfg.StateDir, rosterFile+".new")
 	if err := os.Mkdir(obstacle, 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -282,15 +282,15 @@ func TestANodeThatWouldNotBeMissedCreatesNothing(t *testing.T) {
 	}
 }
 
-func TestMemoryFile(t *testing.T) {
+func TestRosterFile(t *testing.T) {
 	for content, refusal := range map[string]string{
 		`{"version":1,"nodes":["gone","retired"]}`: "",
 		`{"version":2,"nodes":[]}`:                 "its version is 2",
-		`{"version":1,"nod`:                        memoryFile,
+		`{"version":1,"nod`:                        rosterFile,
 	} {
 		n := newNode(t, "a")
 		n.cfg.Retired = []string{"retired"}
-		if err := os.WriteFile(filepath.Join(n.cfg.StateDir, memoryFile), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(n.cfg.StateDir, rosterFile), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if err := n.Start(n.server.Listener.Addr()); refusal != "" {

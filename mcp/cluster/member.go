@@ -177,7 +177,7 @@ func (b body) Close() error {
 }
 
 // Ask puts a short question that changes nothing, and decodes the JSON answer.
-func (m *Member) Ask(ctx context.Context, uri string, header http.Header, answer any) error {
+func Ask[T any](ctx context.Context, m *Member, uri string, header http.Header) (answer T, err error) {
 	// The member may first have to wait for a survey, unless this is one.
 	wait := m.timing.answer
 	if uri != IdentityPath {
@@ -187,15 +187,18 @@ func (m *Member) Ask(ctx context.Context, uri string, header http.Header, answer
 	defer cancel()
 	resp, err := m.Do(ctx, Request{Method: http.MethodGet, URI: uri, Header: header})
 	if failed, ok := errors.AsType[*NoAnswerError](err); ok {
-		return failed.Err
+		return answer, failed.Err
+	} else if err != nil {
+		return answer, err
 	}
 	defer resp.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
 	if err != nil {
-		return err
+		return answer, err
 	}
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("status %d: %.200q", resp.StatusCode, data)
+		return answer, fmt.Errorf("status %d: %.200q", resp.StatusCode, data)
 	}
-	return json.Unmarshal(data, answer)
+	err = json.Unmarshal(data, &answer)
+	return answer, err
 }

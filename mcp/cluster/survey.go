@@ -107,8 +107,7 @@ func (c *Cluster) resolve() (listed []*link, unresolved []string) {
 }
 
 func (c *Cluster) probe(l *link) {
-	var id identity
-	err := c.member(l, "").Ask(c.running, IdentityPath, nil, &id)
+	id, err := Ask[identity](c.running, c.member(l, ""), IdentityPath, nil)
 	if err == nil && (id.Version != protocolVersion || slices.ContainsFunc(append(id.Nodes, id.Node), isNoName)) {
 		err = fmt.Errorf("its answer, of version %d, is not a valid one of version %d", id.Version, protocolVersion)
 	}
@@ -141,12 +140,12 @@ func (c *Cluster) tally(listed []*link, unresolved []string) *View {
 	heard := slices.DeleteFunc(slices.Collect(maps.Keys(instances)), func(node string) bool {
 		return node == c.cfg.Node || slices.Contains(c.cfg.Retired, node)
 	})
-	if err := c.memory.add(heard); err != nil {
+	if err := c.roster.add(heard); err != nil {
 		c.log.Error("the members were not recorded, so they can create no workspace", "error", err)
 	}
-	view.remembered = c.memory.stored
+	view.remembered = c.roster.stored
 
-	expected := slices.Clone(c.memory.nodes)
+	expected := slices.Clone(c.roster.nodes)
 	for _, l := range listed {
 		expected = append(expected, cmp.Or(l.identity.Node, l.addr.String()))
 		if !l.silent {

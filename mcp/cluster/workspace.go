@@ -167,9 +167,8 @@ func (c *Cluster) search(ctx context.Context, store Store, w Workspace, header h
 	}
 	uri := WorkspacePath + "?" + url.Values{"name": {w.Name}, "from": {c.cfg.Node}}.Encode()
 	view := c.Survey()
-	answers, silent := AskAll(ctx, view, func(ctx context.Context, m *Member) (h holding, err error) {
-		err = m.Ask(ctx, uri, header, &h)
-		return h, err
+	answers, silent := AskAll(ctx, view, func(ctx context.Context, m *Member) (holding, error) {
+		return Ask[holding](ctx, m, uri, header)
 	})
 	for _, a := range answers {
 		if a.Value.Held {

@@ -15,8 +15,6 @@ import (
 	"loombox/supervisor"
 )
 
-const outcomeTimeout = "timeout"
-
 // latencyBuckets reach from a call that starts no process to the longest timeout.
 var latencyBuckets = []float64{.00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300}
 
@@ -91,10 +89,10 @@ func (m *Metrics) Handler() http.Handler {
 // Called counts a call.
 func (m *Metrics) Called(c mcp.Call) {
 	m.latency.WithLabelValues(c.Tool).Observe(c.Took.Seconds())
-	if c.Outcome == outcomeTimeout {
+	if c.Outcome == mcp.OutcomeTimeout {
 		m.timeouts.Inc()
 	}
-	m.calls.WithLabelValues(c.Tool, c.Outcome).Inc()
+	m.calls.WithLabelValues(c.Tool, string(c.Outcome)).Inc()
 }
 
 // Denied counts a denial.

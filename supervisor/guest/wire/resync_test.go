@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -17,7 +18,7 @@ import (
 func TestResyncAfterAnyCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		lure := append(line(resyncWord, "X"), line(resumeWord, "X")...)
-		data := bytes.Repeat(lure, rapid.SampledFrom([]int{0, 1, 50, 40000}).Draw(t, "lures"))
+		data := bytes.Repeat(lure, rapid.SampledFrom([]int{0, 1, 50, 8000}).Draw(t, "lures"))
 		old, fresh := Frame{Call: 7, Op: Exec, Meta: []byte("{}"), Data: data}, Frame{Call: 1, Op: Survey}
 		whole := encode(t, old)
 		cut := rapid.OneOf(rapid.IntRange(0, headerSize), rapid.IntRange(0, len(whole)), rapid.IntRange(len(whole)-20, len(whole))).Draw(t, "cut")
@@ -26,7 +27,7 @@ func TestResyncAfterAnyCut(t *testing.T) {
 			want = []Frame{old, fresh}
 		}
 		halfResync := bytes.Repeat(line(resyncWord, "EARLIER"), 4)
-		left := append(whole[:cut:cut], halfResync[:rapid.IntRange(0, len(halfResync)).Draw(t, "half a resync")]...)
+		left := slices.Concat(whole[:cut], halfResync[:rapid.IntRange(0, len(halfResync)).Draw(t, "half a resync")])
 		unread := encode(t, Frame{Op: OK, Data: lure})
 		unread = unread[rapid.IntRange(0, len(unread)).Draw(t, "read of a reply"):]
 
