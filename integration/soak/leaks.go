@@ -22,38 +22,44 @@ import (
 // usage is what a server holds when it has no session and no caller.
 type usage struct{ goroutines, descriptors int }
 
-func (s *soak) usage(ctx context.Context) (u usage, err error) {
+func (s *soak) scrape(ctx context.Context) (u usage, offered int, err error) {
 	s.server.Load().web.CloseIdleConnections()
 	metrics, err := caller{soak: s}.route(ctx, http.MethodGet, "/metrics", nil)
 	if err != nil {
-		return u, err
+		return u, 0, err
 	}
-	for name, into := range map[string]*int{"go_goroutines": &u.goroutines, "process_open_fds": &u.descriptors} {
+	for name, into := range map[string]*int{"go_goroutines": &u.goroutines, "process_open_fds": &u.descriptors, "loombox_pool_spares": &offered} {
 		_, rest, _ := strings.Cut(string(metrics), "\n"+name+" ")
 		value, _, _ := strings.Cut(rest, "\n")
 		if *into, err = strconv.Atoi(value); err != nil {
-			return u, fmt.Errorf("%s in /metrics: %w", name, err)
+			return u, 0, fmt.Errorf("%s in /metrics: %w", name, err)
 		}
 	}
-	return u, nil
+	return u, offered, nil
 }
 
-// restingUsage waits until only the pool is left, and the server's usage holds still.
-func (s *soak) restingUsage(ctx context.Context) (last usage, err error) {
-	steady := 0
+// restingUsage waits until only the pool is left. It returns the least of many
+// scrapes, each of which counts some goroutines and descriptors of its own.
+func (s *soak) restingUsage(ctx context.Context) (least usage, err error) {
+	const scrapes = 50
+	taken := 0
 	waited := await(ctx, "the server rests with only its pool", func() bool {
-		pause(ctx, 50*time.Millisecond)
+		pause(ctx, 10*time.Millisecond)
 		var now usage
-		if now, err = s.usage(ctx); now != last || len(s.folders()) != spares {
-			last, steady = now, 0
+		var offered int
+		if now, offered, err = s.scrape(ctx); offered != spares || len(s.folders()) != spares {
+			taken = 0
+		} else if taken++; taken == 1 {
+			least = now
+		} else {
+			least = usage{min(least.goroutines, now.goroutines), min(least.descriptors, now.descriptors)}
 		}
-		steady++
-		return err != nil || steady > 8
+		return err != nil || taken == scrapes
 	})
 	if waited != nil {
-		return last, fmt.Errorf("%w; it has the sandboxes %v", waited, s.folders())
+		return least, fmt.Errorf("%w; it has the sandboxes %v", waited, s.folders())
 	}
-	return last, err
+	return least, err
 }
 
 // takeBaseline measures the first server after one session of each kind, which
@@ -94,7 +100,7 @@ func (s *soak) checkEnd(ctx context.Context) (err error) {
 
 	srv, f := s.server.Load(), &s.figures
 	proc := fmt.Sprint("/proc/", srv.process.Pid)
-	for try := 1; ; try++ { // a starved server can hold still before it has finished
+	for try := 1; ; try++ { // a starved server may not have finished
 		if f.final, err = s.restingUsage(ctx); err != nil {
 			return err
 		}
