@@ -62,6 +62,7 @@ for job; do
 		have git || missing git git git
 		have curl || missing curl curl curl
 		have nsenter || missing util-linux util-linux util-linux
+		have mount || missing mount util-linux util-linux
 		have podman || missing podman podman podman
 		have runc || test -x /usr/sbin/runc || missing runc runc runc
 		have docker-registry || missing docker-registry docker-distribution distribution
